@@ -1,0 +1,39 @@
+# One GoogleTest program for each folder of tests/ that holds C++, and one program for each example.
+include(GoogleTest)
+
+add_library(kukri_test_support INTERFACE)
+target_include_directories(kukri_test_support INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(kukri_test_support INTERFACE KUKRI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Test code takes far longer to optimise than to run.
+target_compile_options(kukri_test_support INTERFACE $<$<CONFIG:Release>:-Og>)
+target_link_libraries(kukri_test_support INTERFACE GTest::gmock_main GTest::gmock GTest::gtest)
+
+# A folder's tests link the layers that they need. Those not named here link the whole library.
+set(layers_for_layout kukri_layout)
+set(layers_for_numeric kukri_base)
+set(layers_for_jit kukri_jit)
+set(layers_for_emulator kukri_device)
+set(layers_for_device kukri_device)
+set(layers_for_cli kukri_cli)
+
+file(GLOB test_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*)
+foreach(folder IN LISTS test_folders)
+  file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  if(NOT DEFINED layers_for_${folder})
+    set(layers_for_${folder} kukri_ops)
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE ${layers_for_${folder}} kukri_test_support)
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endforeach()
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
+foreach(source IN LISTS examples)
+  cmake_path(GET source STEM name)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE kukri::kukri)
+  add_test(NAME example.${name} COMMAND example_${name})
+endforeach()

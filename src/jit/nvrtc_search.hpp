@@ -1,0 +1,24 @@
+// Finds NVRTC without loading it, which a cache hit has no time for.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace kukri::jit {
+
+struct NvrtcLibrary {
+  std::filesystem::path path;
+  int version = 0;       ///< As CUDA writes it: 12060 is 12.6.
+  std::string identity;  ///< Equal for equal libraries, wherever they are installed.
+};
+
+/// Also look among NVIDIA's wheels in this site-packages folder.
+void add_site_packages(const std::filesystem::path& folder);
+
+/// Prefer an NVRTC whose binaries this driver loads. Opening a GPU calls this.
+void set_driver_version(int version);
+
+/// The NVRTC that compiles for `arch`. Throws std::runtime_error, saying how to get one, if none does.
+NvrtcLibrary find_nvrtc(int arch);
+
+}  // namespace kukri::jit

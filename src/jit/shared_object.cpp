@@ -1,0 +1,37 @@
+#include "jit/shared_object.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <stdexcept>
+
+#include "base/descriptor.hpp"
+
+namespace kukri::jit {
+
+SharedObject SharedObject::open(const std::string& name) {
+  void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) throw std::runtime_error(dlerror());
+  return SharedObject(handle);
+}
+
+SharedObject SharedObject::from_bytes(std::string_view bytes) {
+  // Loading from memory works where the cache and /tmp are read-only or mounted noexec.
+  const base::Descriptor file(memfd_create("kukri-kernel", MFD_CLOEXEC), "cannot load an emulated kernel");
+  file.write_all(bytes);
+  // The loader knows a library by its path, and descriptor numbers come round again. So each load spells
+  // the path differently, with a serial number in binary made of steps that lead nowhere.
+  static std::atomic<unsigned> loads;
+  std::string path = "/proc/self/fd/";
+  for (unsigned serial = ++loads; serial != 0; serial /= 2) path += serial % 2 == 1 ? "./" : "../fd/";
+  return open(path + std::to_string(file.get()));
+}
+
+void* SharedObject::symbol(const std::string& name) const {
+  void* address = dlsym(handle_, name.c_str());
+  if (address == nullptr) throw std::runtime_error(dlerror());
+  return address;
+}
+
+}  // namespace kukri::jit
