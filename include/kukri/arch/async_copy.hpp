@@ -1,0 +1,41 @@
+// cp.async: each thread copies a few bytes from global to shared memory, without passing through registers.
+#pragma once
+
+#include "kukri/arch/mbarrier.hpp"
+
+namespace kukri::arch {
+
+/// Copies `source_bytes` bytes and fills the rest of `Bytes` with zeros. Both addresses are aligned to Bytes.
+template <int Bytes = 16>
+KUKRI_DEVICE void copy_async(void* shared, const void* global, int source_bytes = Bytes) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
+  // Only the 16-byte form can bypass L1.
+  if constexpr (Bytes == 16) {
+    KUKRI_PTX(emulator->copy_async(shared, global, 16, source_bytes),
+              "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+              "r"(source_bytes) : "memory");
+  } else {
+    KUKRI_PTX(emulator->copy_async(shared, global, Bytes, source_bytes),
+              "cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(shared)), "l"(global),
+              "n"(Bytes), "r"(source_bytes) : "memory");
+  }
+}
+
+/// Makes a group of this thread's copies since its last commit.
+KUKRI_DEVICE void copy_async_commit() {
+  KUKRI_PTX(emulator->copy_async_commit(), "cp.async.commit_group;" :: : "memory");
+}
+
+/// Waits until all but this thread's newest N groups have landed. Other threads need a barrier after it.
+template <int N>
+KUKRI_DEVICE void copy_async_wait() {
+  KUKRI_PTX(emulator->copy_async_wait(N), "cp.async.wait_group %0;" ::"n"(N) : "memory");
+}
+
+/// Arrives at `barrier` once this thread's earlier copies have landed. The barrier's count includes it.
+KUKRI_DEVICE void copy_async_arrive(Mbarrier* barrier) {
+  KUKRI_PTX(emulator->copy_async_arrive(barrier),
+            "cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+}  // namespace kukri::arch
