@@ -18,14 +18,15 @@ enum class LayoutError {
   no_mode_A_in_rank_B,
   A_modes_given_for_rank_B,
   coordinate_A_is_outside_extent_B,
-  negative_stride_A_leaves_the_domain,
+  stride_A_is_negative,
   extent_A_with_stride_B_splits_unevenly_at_C,
-  modes_overlap_and_carry_at_index_A,
+  index_A_needs_offset_B_but_the_modes_add_to_C,
   more_than_A_indices_to_search,
   stride_A_is_inside_the_span_B_of_smaller_strides,
   stride_A_is_no_multiple_of_B,
   extent_A_is_no_multiple_of_B,
-  thread_A_is_not_in_the_thread_layout,
+  threads_are_not_numbered_from_0_to_A,
+  projection_keeps_no_mode,
 };
 
 struct LayoutFault {
