@@ -3,6 +3,7 @@ project(kukri VERSION 0.1.0 LANGUAGES CXX)
 
 option(KUKRI_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(KUKRI_PYTHON "Build the Python module" OFF)
+set(KUKRI_NVRTC_PREFIX "" CACHE PATH "One more toolkit or virtual environment in which to look for NVRTC")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -67,6 +68,10 @@ add_custom_command(OUTPUT embedded_headers.cpp
   DEPENDS ${device_headers} cmake/embed_headers.cmake VERBATIM)
 target_sources(kukri_jit PRIVATE ${PROJECT_BINARY_DIR}/embedded_headers.cpp)
 target_include_directories(kukri_jit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+if(KUKRI_NVRTC_PREFIX)
+  set_source_files_properties(src/jit/nvrtc_search.cpp PROPERTIES
+                              COMPILE_DEFINITIONS KUKRI_NVRTC_PREFIX="${KUKRI_NVRTC_PREFIX}")
+endif()
 
 # kukri::kukri: the whole library. Its users see only the public headers.
 add_library(kukri_library INTERFACE)

@@ -8,8 +8,9 @@ namespace kukri::jit {
 
 struct NvrtcLibrary {
   std::filesystem::path path;
-  int version = 0;       ///< As CUDA writes it: 12060 is 12.6.
-  std::string identity;  ///< Equal for equal libraries, wherever they are installed.
+  std::filesystem::path builtins;  ///< The companion library that NVRTC needs.
+  int version = 0;                 ///< As CUDA writes it: 12060 is 12.6.
+  std::string identity;            ///< Equal for equal libraries, wherever they are installed.
 };
 
 /// Also look among NVIDIA's wheels in this site-packages folder.

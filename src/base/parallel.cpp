@@ -1,0 +1,27 @@
+#include "base/parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <vector>
+
+namespace kukri::base {
+
+void parallel_for(size_t count, const std::function<void(size_t)>& body) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    try {
+      for (size_t index = next++; index < count; index = next++) body(index);
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> workers(
+      std::min<size_t>(count, std::max(1U, std::thread::hardware_concurrency())));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) worker.get();
+}
+
+}  // namespace kukri::base
