@@ -60,6 +60,7 @@ kukri_layer(ops kukri_plan)
 
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/kukri/*.hpp)
 list(FILTER device_headers INCLUDE REGEX "^kukri/(base|layout|numeric|arch|tile|kernel)/")
+list(REMOVE_ITEM device_headers kukri/layout/text.hpp)  # host only
 list(JOIN device_headers "," header_names)
 list(TRANSFORM device_headers PREPEND ${PROJECT_SOURCE_DIR}/include/)
 add_custom_command(OUTPUT embedded_headers.cpp

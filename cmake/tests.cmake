@@ -9,7 +9,7 @@ target_compile_options(kukri_test_support INTERFACE $<$<CONFIG:Release>:-Og>)
 target_link_libraries(kukri_test_support INTERFACE GTest::gmock_main GTest::gmock GTest::gtest)
 
 # A folder's tests link the layers that they need. Those not named here link the whole library.
-set(layers_for_layout kukri_layout)
+set(layers_for_layout kukri_cli)
 set(layers_for_numeric kukri_base)
 set(layers_for_jit kukri_jit)
 set(layers_for_emulator kukri_device)
@@ -29,6 +29,12 @@ foreach(folder IN LISTS test_folders)
   target_link_libraries(${folder}_tests PRIVATE ${layers_for_${folder}} kukri_test_support)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 endforeach()
+
+# With the toolkit's headers at hand, Kukri's own declarations of the driver are checked against them.
+find_path(CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_INCLUDE_DIR)
+  target_include_directories(device_tests SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
 foreach(source IN LISTS examples)
