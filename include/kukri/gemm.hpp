@@ -1,0 +1,97 @@
+// Matrix products. Shapes follow numpy.matmul: A is M×K, B is K×N and D is M×N, leading axes broadcast, and a
+// 1-D operand is a row (A) or a column (B). A refused call throws std::invalid_argument and writes nothing.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kukri/config.hpp"
+#include "kukri/expr.hpp"
+
+namespace kukri {
+
+/// A number, or a view of one element that is read when the kernel runs.
+struct Scalar {
+  double value = 0;
+  std::optional<View> view;
+
+  Scalar(double value) : value(value) {}
+  Scalar(const View& view) : view(view) {}
+};
+
+/// Where a call's temporary device memory comes from. By default Kukri finds it itself.
+struct Workspace {
+  void* data = nullptr;  ///< At least `workspace_bytes(call)`, 16-byte aligned, with any contents.
+  int64_t bytes = 0;
+  /// Instead of `data`: called at most once, for memory that stays valid for the work now put on the stream.
+  std::function<void*(int64_t bytes)> allocate;
+};
+
+struct Options {
+  Scalar alpha = 1;
+  std::optional<View> c;       ///< Broadcasts to the product's shape, and may be D itself.
+  std::optional<Scalar> beta;  ///< 1 if `c` is given. At 0, C is ignored.
+  Config config;
+  std::string device;      ///< "cuda", "cuda:1" or "emulator". By default, where the arrays are.
+  void* stream = nullptr;  ///< A cudaStream_t.
+  Workspace workspace;
+};
+
+/// The shape of A·B. Throws if they do not multiply.
+Axes product_shape(const View& a, const View& b);
+
+/// What an epilogue starts from: alpha·A·B + beta·C, unrounded. `which` is 1 for a second B.
+Expr accumulator(const View& a, const View& b, int which = 0);
+
+/// A whole call: operands, what to store, and options.
+struct Gemm {
+  View a;
+  std::vector<View> b;  ///< One, or two of the same shape.
+  std::vector<Store> stores;
+  Options options;
+
+  Gemm(const View& a, std::vector<View> b, std::vector<Store> stores, Options options = {})
+      : a(a), b(std::move(b)), stores(std::move(stores)), options(std::move(options)) {}
+
+  Gemm(const View& a, const View& b, const View& d, Options options = {})
+      : Gemm(a, {b}, {store(d, accumulator(a, b))}, std::move(options)) {}
+
+  /// `epilogue` takes the accumulator, and returns one `store` or `outputs` of several.
+  template <std::invocable<Expr> Epilogue>
+  Gemm(const View& a, const View& b, const Epilogue& epilogue, Options options = {})
+      : Gemm(a, {b}, std::vector<Store>{epilogue(accumulator(a, b))}, std::move(options)) {}
+
+  template <std::invocable<Expr, Expr> Epilogue>
+  Gemm(const View& a, const View& b0, const View& b1, const Epilogue& epilogue, Options options = {})
+      : Gemm(a, {b0, b1}, std::vector<Store>{epilogue(accumulator(a, b0, 0), accumulator(a, b1, 1))},
+             std::move(options)) {}
+};
+
+/// On device arrays, puts the work on the stream and returns. On host arrays, returns with the results ready.
+void gemm(const Gemm& call);
+
+/// D = alpha·A·B + beta·C.
+inline void gemm(const View& a, const View& b, const View& d, Options options = {}) {
+  gemm(Gemm(a, b, d, std::move(options)));
+}
+
+template <std::invocable<Expr> Epilogue>
+void gemm(const View& a, const View& b, const Epilogue& epilogue, Options options = {}) {
+  gemm(Gemm(a, b, epilogue, std::move(options)));
+}
+
+/// Two products of one A, which the epilogue combines, as in SwiGLU.
+template <std::invocable<Expr, Expr> Epilogue>
+void gemm(const View& a, const View& b0, const View& b1, const Epilogue& epilogue, Options options = {}) {
+  gemm(Gemm(a, b0, b1, epilogue, std::move(options)));
+}
+
+/// The temporary device memory that `call` needs.
+int64_t workspace_bytes(const Gemm& call);
+
+/// Receives Kukri's warnings, which otherwise go to stderr.
+void set_warning_handler(std::function<void(const std::string&)> handler);
+
+}  // namespace kukri

@@ -1,0 +1,5 @@
+// The whole host interface. It needs only a host compiler.
+#pragma once
+
+#include "kukri/gemm.hpp"
+#include "kukri/planning.hpp"
