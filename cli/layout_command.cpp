@@ -1,11 +1,11 @@
 // `kukri layout`: evaluates layout expressions, and draws them.
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
 #include <iostream>
 #include <memory>
 
 #include "base/files.hpp"
+#include "commands.hpp"
 #include "layout/banks.hpp"
 #include "layout/functions.hpp"
 #include "layout/parser.hpp"

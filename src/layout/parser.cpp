@@ -16,7 +16,9 @@ constexpr size_t shown_around_caret = 60;
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : text_(text) {}
+  enum class Pass { syntax, values };
+
+  Parser(std::string_view text, Pass pass) : text_(text), pass_(pass) {}
 
   Value whole() {
     const Value value = expression();
@@ -100,10 +102,15 @@ class Parser {
         return checked_swizzle(as_integer(fields[0]), as_integer(fields[1]), as_integer(fields[2]));
       });
     }
-    const Function function = blaming(start, [&] { return function_named(name); });
+    const Function* function = nullptr;
+    try {
+      function = &function_named(name);
+    } catch (const std::invalid_argument& error) {
+      fail(start, error.what());
+    }
     expect('(');
     const std::vector<Value> arguments = items(')');
-    return blaming(start, [&] { return function(arguments); });
+    return blaming(start, [&] { return (*function)(arguments); });
   }
 
   /// Allows a trailing comma, as in Python's `(4,)`.
@@ -141,7 +148,8 @@ class Parser {
 
   /// Runs `step`, and puts the caret at `place` if it refuses.
   template <class Step>
-  std::invoke_result_t<Step> blaming(size_t place, Step step) const {
+  Value blaming(size_t place, Step step) const {
+    if (pass_ == Pass::syntax) return IntTuple(0);
     try {
       return step();
     } catch (const std::invalid_argument& error) {
@@ -164,12 +172,17 @@ class Parser {
   }
 
   std::string_view text_;
+  Pass pass_;
   size_t at_ = 0;
   int depth_ = 0, tuple_depth_ = 0;
 };
 
 }  // namespace
 
-Value evaluate(std::string_view expression) { return Parser(expression).whole(); }
+Value evaluate(std::string_view expression) {
+  // A missing parenthesis must be reported as that, and not as the nonsense that it makes of the values.
+  Parser(expression, Parser::Pass::syntax).whole();
+  return Parser(expression, Parser::Pass::values).whole();
+}
 
 }  // namespace kukri::layout

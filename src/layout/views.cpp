@@ -66,8 +66,8 @@ Grid partition_view(const Layout& tile, const Layout& threads, const IntTuple& p
 Picture mma_view(std::string_view atom) {
   Picture picture;
   for (const MmaOperand& operand : mma_operands(atom)) {
-    const std::string title =
-        fmt::format("{} ({}): {}", operand.name, operand.axes, to_string(operand.layout));
+    const Layout shortest = concatenate(mode(operand.layout, 0), coalesce(mode(operand.layout, 1)));
+    const std::string title = fmt::format("{} ({}): {}", operand.name, operand.axes, to_string(shortest));
     picture.push_back(
         with_owners({title, operand.rows, size(operand.layout) / operand.rows}, operand.layout));
   }
