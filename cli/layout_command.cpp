@@ -78,7 +78,11 @@ void run_layout(const LayoutOptions& options) {
   }
   // The report comes first, so that a refused access writes no file.
   const std::string report = options.swizzle ? report_of(options) : "";
-  if (options.svg) base::write_file_atomically(*options.svg, as_svg(picture_of(options)));
+  if (options.svg == "-") {
+    std::cout << as_svg(picture_of(options));
+  } else if (options.svg) {
+    base::write_file_atomically(*options.svg, as_svg(picture_of(options)));
+  }
   if (options.table || (!options.svg && !options.swizzle)) std::cout << as_table(picture_of(options));
   std::cout << report;
 }
@@ -99,7 +103,8 @@ void add_layout_command(CLI::App& app) {
       command->add_option("expression", options->expression,
                           "Such as 'composition((4,3):(3,1),6:2)'; '-' reads one from each line");
   command->add_flag("--table", options->table, "Print a table of the offsets, or of the view chosen below");
-  command->add_option("--svg", options->svg, "Write that table as a picture")->type_name("FILE");
+  command->add_option("--svg", options->svg, "Write that table as a picture; '-' prints it")
+      ->type_name("FILE");
   auto* threads =
       command->add_option("--threads", options->threads, "View: which of these threads gets each element")
           ->type_name("LAYOUT");

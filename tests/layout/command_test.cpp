@@ -184,6 +184,7 @@ TEST(LayoutCommand, WritesAnSvgOrNothing) {
   EXPECT_THAT(refusal({"(8,8):(8,1)", "--banks", "3", "--svg", path}), HasSubstr("3 bytes"));
   EXPECT_FALSE(std::filesystem::exists(path));
   EXPECT_EQ(answer({"Sw<1,0,3> o (2,2):(800,1)", "--svg", path}), "");
+  EXPECT_EQ(answer({"Sw<1,0,3> o (2,2):(800,1)", "--svg", "-"}), base::read_file(path));
   EXPECT_THAT(base::read_file(path),
               AllOf(StartsWith("<svg "), HasSubstr(">801</text>"), HasSubstr("Sw&#60;1,0,3&#62;")));
 }

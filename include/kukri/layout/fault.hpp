@@ -50,7 +50,7 @@ KUKRI_HOST_DEVICE void faulty_layout_pass_it_to_checked([[maybe_unused]] const L
 #if defined(__CUDA_ARCH__)
   __trap();
 #elif defined(__cpp_exceptions)
-  throw fault;
+  throw fault;  // NOLINT(bugprone-std-exception-baseclass): device headers cannot include <exception>.
 #else
   __builtin_trap();
 #endif
