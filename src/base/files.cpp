@@ -34,6 +34,22 @@ void write_file_atomically(const fs::path& path, std::string_view bytes, fs::per
   }
 }
 
+void write_output_file(const fs::path& path, std::string_view bytes) {
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  if (missing) {
+    write_file_atomically(path, bytes);
+    return;
+  }
+  // A rename alone would replace even a read-only file.
+  const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC), "cannot write " + path.string());
+  if (fs::is_regular_file(status)) {
+    write_file_atomically(fs::canonical(path), bytes, status.permissions());
+  } else {
+    file.write_all(bytes);
+  }
+}
+
 TemporaryDirectory::TemporaryDirectory() {
   std::string pattern = fs::temp_directory_path() / "kukri-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) {

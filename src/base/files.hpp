@@ -14,6 +14,10 @@ std::string read_file(const std::filesystem::path& path);
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
                            std::filesystem::perms permissions = std::filesystem::perms{0666});
 
+/// Writes a file that the user named: atomically, through links, and keeping its permissions. A pipe or a
+/// device such as /dev/null is written to, not replaced.
+void write_output_file(const std::filesystem::path& path, std::string_view bytes);
+
 /// What the names of half-written files end with. Only a killed process leaves one behind.
 inline constexpr std::string_view partial_extension = ".kukri-partial";
 
