@@ -21,6 +21,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
 # Host code shares its arithmetic with kernels, which fuse a multiply and an add only where told to.
@@ -29,30 +30,31 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 # kukri::toolkit: the device headers alone, for kernels of your own.
 add_library(kukri_toolkit INTERFACE)
 add_library(kukri::toolkit ALIAS kukri_toolkit)
-target_include_directories(kukri_toolkit INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(kukri_toolkit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(kukri_toolkit INTERFACE cxx_std_20)
 
 # What Kukri's own host code compiles with.
 add_library(kukri_internal INTERFACE)
 target_include_directories(kukri_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(kukri_internal INTERFACE kukri_toolkit fmt::fmt-header-only
-                      nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(kukri_internal INTERFACE kukri_toolkit fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 # One static library for each folder of src/, linked to the layers that it stands on.
 function(kukri_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   if(sources)
     add_library(kukri_${name} STATIC ${sources})
-    target_link_libraries(kukri_${name} PUBLIC kukri_internal ${ARGN})
+    target_link_libraries(kukri_${name} PUBLIC $<BUILD_INTERFACE:kukri_internal> ${ARGN})
   else()
     add_library(kukri_${name} INTERFACE)
-    target_link_libraries(kukri_${name} INTERFACE kukri_internal ${ARGN})
+    target_link_libraries(kukri_${name} INTERFACE $<BUILD_INTERFACE:kukri_internal> ${ARGN})
   endif()
+  set(kukri_layers ${kukri_layers} kukri_${name} PARENT_SCOPE)
 endfunction()
 
-kukri_layer(base)
+kukri_layer(base Threads::Threads ${CMAKE_DL_LIBS})
 kukri_layer(layout kukri_base)
-kukri_layer(emulator kukri_base Boost::context)
+kukri_layer(emulator kukri_base $<BUILD_INTERFACE:Boost::context> $<INSTALL_INTERFACE:Boost::context>)
 kukri_layer(jit kukri_base)
 kukri_layer(device kukri_jit kukri_emulator)
 kukri_layer(plan kukri_device kukri_layout)
@@ -93,6 +95,10 @@ target_link_libraries(kukri PRIVATE kukri_cli)
 
 if(KUKRI_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/install.cmake)
 endif()
 
 if(KUKRI_TESTS)

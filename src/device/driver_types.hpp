@@ -41,7 +41,7 @@ inline constexpr unsigned destructor_is_asynchronous = 1;
 inline constexpr unsigned move_reference_to_graph = 1;
 
 struct LaunchAttribute {
-  enum class Id { cluster_shape = 4, dependent_launch = 6 };
+  enum class Id { ignore = 0, cluster_shape = 4, dependent_launch = 6 };
 
   Id id{};
   alignas(8) std::array<unsigned, 16> value{};
