@@ -1,6 +1,7 @@
 // Declaring a kernel; a thread's place in the grid; barriers and shuffles inside a block.
 #pragma once
 
+#include "kukri/arch/access_hooks.hpp"
 #include "kukri/arch/emulator.hpp"
 
 #ifdef __CUDACC__
@@ -8,7 +9,12 @@
 #define KUKRI_GRID_CONSTANT __grid_constant__
 #define KUKRI_EMULATED_ENTRY(kernel)
 #else
+#ifdef KUKRI_CHECKED
+// With everything inlined, as on the GPU, one return address gives a report the whole chain of source lines.
+#define KUKRI_KERNEL(max_threads, min_blocks) __attribute__((flatten, noinline)) void
+#else
 #define KUKRI_KERNEL(max_threads, min_blocks) void
+#endif
 #define KUKRI_GRID_CONSTANT
 /// Exports a kernel to the emulator. The run-time compiler appends it to the source.
 #define KUKRI_EMULATED_ENTRY(kernel)                                                                      \
