@@ -92,11 +92,11 @@ KUKRI_DEVICE T shuffle(T value, int lane) {
   static_assert(sizeof(T) % 4 == 0, "a shuffle moves whole 32-bit words");
   auto words = bit_cast<Array<uint32_t, sizeof(T) / 4>>(value);
   KUKRI_UNROLL
-  for (uint32_t& word : words.values) {
+  for (int i = 0; i < words.size; ++i) {
 #ifdef __CUDACC__
-    word = __shfl_sync(0xffffffff, word, lane);
+    words[i] = __shfl_sync(0xffffffff, words[i], lane);
 #else
-    word = emulator->shuffle(word, lane);
+    words[i] = emulator->shuffle(words[i], lane);
 #endif
   }
   return bit_cast<T>(words);
@@ -108,11 +108,11 @@ KUKRI_DEVICE T shuffle_xor(T value, int mask) {
   static_assert(sizeof(T) % 4 == 0, "a shuffle moves whole 32-bit words");
   auto words = bit_cast<Array<uint32_t, sizeof(T) / 4>>(value);
   KUKRI_UNROLL
-  for (uint32_t& word : words.values) {
+  for (int i = 0; i < words.size; ++i) {
 #ifdef __CUDACC__
-    word = __shfl_xor_sync(0xffffffff, word, mask);
+    words[i] = __shfl_xor_sync(0xffffffff, words[i], mask);
 #else
-    word = emulator->shuffle(word, lane_index() ^ mask);
+    words[i] = emulator->shuffle(words[i], lane_index() ^ mask);
 #endif
   }
   return bit_cast<T>(words);

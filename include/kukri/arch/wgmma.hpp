@@ -45,8 +45,9 @@ KUKRI_DEVICE void wgmma_wait() {
 template <int N>
 KUKRI_DEVICE void pin([[maybe_unused]] Array<float, N>& registers) {
 #ifdef __CUDACC__
+  // A range-based loop here can leave the array in local memory.
   KUKRI_UNROLL
-  for (float& value : registers.values) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(registers[i])::"memory");
 #endif
 }
 
