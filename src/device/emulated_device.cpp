@@ -91,6 +91,7 @@ std::vector<BankConflicts> by_source_line(const TrafficByKernel& traffic) {
     }
   }
   std::vector<BankConflicts> sorted;
+  sorted.reserve(totals.size());
   for (const auto& entry : totals) sorted.push_back(entry.second);
   std::ranges::stable_sort(sorted, std::greater{}, &BankConflicts::conflicts);
   return sorted;

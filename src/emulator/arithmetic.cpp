@@ -143,7 +143,7 @@ KUKRI_VECTORISED void multiply_add_rows(const Panel& a, const Panel& b, Sums& su
 }  // namespace
 
 Panel unpack(arch::MmaType type, const RawPanel& raw) {
-  Panel panel;  // NOLINT(*-member-init): filled at once.
+  Panel panel;
   unpack_panel(format_of(type), raw, panel);
   return panel;
 }

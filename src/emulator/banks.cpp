@@ -35,7 +35,7 @@ int BankLog::conflicts(const Instruction& instruction, size_t request) {
   const int lanes_per_pass = 128 / unit;
   int extra_passes = 0;
   for (int first = 0; first < 32; first += lanes_per_pass) {
-    std::array<std::array<int, 32>, 32> wanted;  // NOLINT(*-member-init): `counts` says how much is set.
+    std::array<std::array<int, 32>, 32> wanted;
     std::array<int, 32> counts{};
     int passes = 1;
     for (int lane = first; lane < first + lanes_per_pass; ++lane) {

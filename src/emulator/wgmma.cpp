@@ -76,7 +76,7 @@ auto uniform_part(const arch::WgmmaOperands& operands) {
 
 void compute(const Wgmma& wgmma, const unsigned char* shared) {
   const arch::MmaType type = wgmma.operands.type;
-  std::array<Panel, 8> rows;  // NOLINT(*-member-init): filled at once.
+  std::array<Panel, 8> rows;
   for (int panel = 0; panel < 8; ++panel) {
     const auto word = [&](int lane, int half) {
       return wgmma.a[panel / 2 * 32 + lane][panel % 2 + 2 * half];
