@@ -65,4 +65,26 @@ KUKRI_HOST_DEVICE float widen(half value) {
 #endif
 }
 
+/// bit_cast for accumulators. Seeing an ordinary one, the compiler may keep them in integer registers between
+/// instructions, and ptxas then serialises their wgmmas.
+KUKRI_DEVICE uint32_t bits_of(float value) {
+#ifdef __CUDA_ARCH__
+  uint32_t bits;
+  asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+#else
+  return bit_cast<uint32_t>(value);
+#endif
+}
+
+KUKRI_DEVICE float float_of(uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  float value;
+  asm("mov.b32 %0, %1;" : "=f"(value) : "r"(bits));
+  return value;
+#else
+  return bit_cast<float>(bits);
+#endif
+}
+
 }  // namespace kukri::arch

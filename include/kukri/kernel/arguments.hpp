@@ -1,0 +1,85 @@
+// What the host passes to a product's kernel. Nothing here depends on the kernel's template arguments, so new
+// extents, addresses, clusters, stages and splits never recompile.
+#pragma once
+
+#include "kukri/arch/tma.hpp"
+#include "kukri/numeric/divisor.hpp"
+#include "kukri/tile/tensor.hpp"
+
+namespace kukri {
+
+inline constexpr int max_batch_rank = 6;
+
+/// An array, broadcast to the shape that the kernel sees. A and B both have K as their columns.
+struct Operand {
+  void* data;
+  int64_t row_stride;
+  int64_t column_stride;
+  arch::Eviction eviction;
+  int64_t batch_strides[max_batch_rank];  ///< Fastest axis first.
+};
+
+/// A scalar that is passed by value.
+union Number {
+  float real;
+  int64_t integer;
+};
+
+struct Extents {
+  int m;
+  int n;
+  int k;
+  Divisor batch[max_batch_rank];  ///< Fastest axis first.
+};
+
+/// The arrays and scalars of one launch. A kernel's parts know their own by index.
+struct Arguments {
+  const Extents& extents;
+  const Operand* operands;
+  const arch::TensorMap* maps;
+  const Number* numbers;
+};
+
+/// Where one part of a kernel finds what is its own.
+struct Slot {
+  int operand = 0;
+  int map = 0;
+  int shared = 0;  ///< A byte offset into the shared memory that the epilogue was given.
+};
+
+/// One matrix of a batch with `Rank` axes.
+template <int Rank>
+class BatchIndex {
+ public:
+  BatchIndex() = default;
+  KUKRI_HOST_DEVICE BatchIndex(const Extents& extents, int flat) {
+    KUKRI_UNROLL
+    for (int axis = 0; axis < Rank; ++axis) {
+      const Division split = axis + 1 < Rank ? extents.batch[axis].divide(flat) : Division{0, flat};
+      index_[axis] = split.remainder;
+      flat = split.quotient;
+    }
+  }
+
+  template <class T>
+  KUKRI_HOST_DEVICE GlobalMatrix<T> matrix(const Operand& operand, int rows, int columns) const {
+    T* data = static_cast<T*>(operand.data);
+    KUKRI_UNROLL
+    for (int axis = 0; axis < Rank; ++axis) data += index_[axis] * operand.batch_strides[axis];
+    return {data, rows, columns, operand.row_stride, operand.column_stride};
+  }
+
+  /// A tensor map gives a broadcast axis an extent of 1.
+  KUKRI_HOST_DEVICE Array<int, Rank + 2> coordinates(const Operand& operand, int row, int column) const {
+    Array<int, Rank + 2> result{{column, row}};
+    KUKRI_UNROLL
+    for (int axis = 0; axis < Rank; ++axis)
+      result[axis + 2] = operand.batch_strides[axis] != 0 ? index_[axis] : 0;
+    return result;
+  }
+
+ private:
+  Array<int, Rank> index_;
+};
+
+}  // namespace kukri

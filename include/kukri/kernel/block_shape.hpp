@@ -1,0 +1,75 @@
+// The compile-time shape of a Hopper block, and the threads, registers and shared memory that follow from it.
+// The planner and the kernel both ask here.
+#pragma once
+
+#include "kukri/tile/format.hpp"
+
+namespace kukri {
+
+/// How an operand reaches shared memory.
+enum class Loading : uint8_t {
+  tma,       ///< Pointer and pitches are multiples of 16 bytes.
+  shifted,   ///< One axis is contiguous: aligned chunks are copied, then shifted into place.
+  elements,  ///< Any strides.
+};
+
+struct OperandShape {
+  OperandFormat format;
+  Loading loading = Loading::tma;
+
+  /// A shifted row of a slab spills into one more chunk, which is kept after the tile.
+  KUKRI_HOST_DEVICE constexpr int stage_bytes() const {
+    const int spill = loading == Loading::shifted ? format.bytes() / format.whole().slab_bytes() * 16 : 0;
+    return round_up(format.bytes() + spill, 1024);
+  }
+  KUKRI_HOST_DEVICE constexpr int tma_bytes() const { return loading == Loading::tma ? format.bytes() : 0; }
+};
+
+inline constexpr int max_stages = 24;
+inline constexpr int barrier_bytes = 1024;
+
+struct BlockShape {
+  OperandShape a;
+  OperandShape b;
+  int team_warpgroups = 1;  ///< Warpgroups that work on one tile, each with its share of the rows.
+  int teams = 1;            ///< Two take tiles in turn: ping-pong.
+  int batch_rank = 0;
+
+  KUKRI_HOST_DEVICE constexpr int team_warps() const { return 4 * team_warpgroups; }
+  KUKRI_HOST_DEVICE constexpr int consumer_warps() const { return team_warps() * teams; }
+  KUKRI_HOST_DEVICE constexpr int warpgroup_rows() const { return a.format.extent / team_warpgroups; }
+  KUKRI_HOST_DEVICE constexpr int parts() const { return a.format.parts * b.format.parts; }
+  KUKRI_HOST_DEVICE constexpr int thread_sums() const {
+    return warpgroup_rows() * b.format.extent * parts() / 128;
+  }
+  KUKRI_HOST_DEVICE constexpr int stage_bytes() const { return a.stage_bytes() + b.stage_bytes(); }
+
+  /// Loading without TMA takes a warpgroup that starts copies and one that finishes them.
+  KUKRI_HOST_DEVICE constexpr bool loads_by_threads() const {
+    return a.loading != Loading::tma || b.loading != Loading::tma;
+  }
+
+  /// Whether consumers need more registers than an equal share, and take them from the producers.
+  KUKRI_HOST_DEVICE constexpr bool moves_registers() const {
+    return consumer_warps() == 8 && thread_sums() > (loads_by_threads() ? 32 : 64);
+  }
+  KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
+    return loads_by_threads() ? 184 : thread_sums() > 160 ? 240 : 232;
+  }
+  KUKRI_HOST_DEVICE constexpr int producer_registers() const {
+    return loads_by_threads() ? 72 : thread_sums() > 160 ? 24 : 40;
+  }
+  KUKRI_HOST_DEVICE constexpr int most_thread_sums() const { return loads_by_threads() ? 128 : 208; }
+
+  /// Consumers come first. Registers move only between whole warpgroups.
+  KUKRI_HOST_DEVICE constexpr int threads() const {
+    return 32 * consumer_warps() + (loads_by_threads() ? 256 : moves_registers() ? 128 : 32);
+  }
+
+  /// A small block leaves registers for a second, so that the stream's next kernel can start beside it.
+  KUKRI_HOST_DEVICE constexpr int blocks_per_sm() const {
+    return !loads_by_threads() && thread_sums() <= (consumer_warps() == 4 ? 64 : 16) ? 2 : 1;
+  }
+};
+
+}  // namespace kukri

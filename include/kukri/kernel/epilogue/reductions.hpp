@@ -1,0 +1,224 @@
+// The nodes that reduce. Each leaves one state for each tile and output element in its operand, indexed by
+// (batch, tile, output). kernel/finish_reduction.hpp then merges those in a fixed order.
+#pragma once
+
+#include "kukri/kernel/epilogue/node.hpp"
+#include "kukri/kernel/epilogue/reducers.hpp"
+
+namespace kukri {
+
+/// Merges the states of lanes that differ in the bits from `first` up to, but not including, `last`.
+template <class Reducer, int first, int last>
+KUKRI_DEVICE auto merge_lanes(typename Reducer::State state) {
+  KUKRI_UNROLL
+  for (int bit = first; bit < last; bit *= 2) state = Reducer::merge(state, arch::shuffle_xor(state, bit));
+  return state;
+}
+
+/// The values that a thread has in one of its two rows.
+template <class T, int N>
+KUKRI_DEVICE Array<T, N / 2> values_in_row(const Array<T, N>& values, int half) {
+  Array<T, N / 2> row;
+  KUKRI_UNROLL
+  for (int nth = 0; nth < N / 2; ++nth) row[nth] = values[Patch<2 * N>::value_at(half, nth)];
+  return row;
+}
+
+template <class Reducer, EpilogueShape shape, Slot slot>
+class ReductionNode : public Node<shape, slot> {
+ protected:
+  using State = typename Reducer::State;
+
+  /// Selects, never multiplies: what lies outside may be NaN.
+  template <bool by_row, bool by_column, class Input>
+  KUKRI_DEVICE Input masked(const Site& site, Position at, Input input) const {
+    const bool ragged = (by_row && site.row + at.row_block * shape.block_stride + 16 > site.rows()) ||
+                        (by_column && site.column + at.column + shape.span > site.columns());
+    if (ragged) {
+      KUKRI_UNROLL
+      for (int i = 0; i < input.size; ++i) {
+        if ((by_row && this->row_of(site, at.row_block, i) >= site.rows()) ||
+            (by_column && this->column_of(site, at, i) >= site.columns())) {
+          input[i] = Reducer::neutral();
+        }
+      }
+    }
+    return input;
+  }
+
+  KUKRI_DEVICE static State* partials(const Site& site, int tile, int tiles, int outputs) {
+    return static_cast<State*>(Node<shape, slot>::operand(site).data) +
+           (int64_t{site.batch} * tiles + tile) * outputs;
+  }
+
+  /// A cluster may have blocks whose tiles lie wholly outside.
+  KUKRI_DEVICE static int tiles_m(const Site& site) { return ceil_div(site.rows(), shape.rows); }
+  KUKRI_DEVICE static int tiles_n(const Site& site) { return ceil_div(site.columns(), shape.columns); }
+  KUKRI_DEVICE static bool inside(const Site& site) {
+    return site.tile_m < tiles_m(site) && site.tile_n < tiles_n(site);
+  }
+
+  /// Where a warp of this team leaves its `outputs` states for the others.
+  template <int outputs>
+  KUKRI_DEVICE static State* meeting(const Site& site, int warp) {
+    return reinterpret_cast<State*>(site.shared + slot.shared) +
+           (site.team.index * shape.team_warps + warp) * outputs;
+  }
+
+  /// Merges the warps' states in the order of the warps, into the first `count` of `to`.
+  template <int outputs>
+  KUKRI_DEVICE static void meet(const Site& site, State* to, int count) {
+    site.team.sync();  // Orders every warp's writes before the reads.
+    KUKRI_NO_UNROLL
+    for (int output = site.team.thread(); output < count && inside(site); output += 32 * shape.team_warps) {
+      State state = meeting<outputs>(site, 0)[output];
+      KUKRI_UNROLL
+      for (int warp = 1; warp < shape.team_warps; ++warp)
+        state = Reducer::merge(state, meeting<outputs>(site, warp)[output]);
+      to[output] = state;
+    }
+    site.team.sync();  // Orders the reads before the next tile's writes.
+  }
+};
+
+/// One result for each row.
+template <class Reducer, EpilogueShape shape, Slot slot>
+class RowReduction : public ReductionNode<Reducer, shape, slot> {
+ public:
+  template <class Input>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Input& input) {
+    const Input values = this->template masked<false, true>(site, at, input);
+    KUKRI_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto index = [&](int nth) {
+        return this->column_of(site, at, Patch<shape.span>::value_at(half, nth));
+      };
+      auto& state = states_[half];
+      if (at.column == 0) state = Reducer::of(Reducer::neutral(), index(0));
+      state = Reducer::fold(state, values_in_row(values, half), index);
+      if (at.column + shape.span < shape.columns) continue;
+
+      state = merge_lanes<Reducer, 1, Patch<>::lanes_in_row>(state);
+      const int row = this->row_of(site, at.row_block, Patch<>::value_at(half, 0));
+      if (arch::lane_index() % Patch<>::lanes_in_row == 0 && row < site.rows() && this->inside(site)) {
+        this->partials(site, site.tile_n, this->tiles_n(site), site.rows())[row] = state;
+      }
+    }
+  }
+
+ private:
+  typename Reducer::State states_[2];
+};
+
+/// One result for each column. The graph needs the whole team.
+template <class Reducer, EpilogueShape shape, Slot slot>
+class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
+  using State = typename Reducer::State;
+
+ public:
+  template <class Input>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Input& input) {
+    const Input values = this->template masked<true, false>(site, at, input);
+    const int lane = arch::lane_index();
+    KUKRI_UNROLL
+    for (int patch = 0; patch < shape.span; patch += 16) {
+      State states[4];
+      KUKRI_UNROLL
+      for (int nth = 0; nth < 4; ++nth) {
+        const auto one = [&](int half) {
+          const int value = Patch<>::value_at(half, nth);
+          return Reducer::of(values[patch / 2 + value], this->row_of(site, at.row_block, value));
+        };
+        states[nth] = Reducer::merge(one(0), one(1));
+      }
+      // Partners keep half of their columns each, so four columns take four shuffles and not twelve.
+      const State low = trade(states[0], states[1], 4);
+      const State high = trade(states[2], states[3], 4);
+      const State state = merge_lanes<Reducer, 16, 32>(trade(low, high, 8));
+      if (lane < 16) {
+        const int column = at.column + patch + Patch<>::column(lane, Patch<>::value_at(0, lane / 4));
+        State& kept = this->template meeting<shape.columns>(site, site.team.warp)[column];
+        kept = at.row_block == 0 ? state : Reducer::merge(kept, state);
+      }
+    }
+  }
+
+  KUKRI_DEVICE void end(const Site& site) {
+    State* to = this->partials(site, site.tile_m, this->tiles_m(site), site.columns()) + site.column;
+    this->template meet<shape.columns>(site, to, lesser(site.columns() - site.column, int{shape.columns}));
+  }
+
+ private:
+  /// A lane with `bit` set ends with both lanes' `second`, and its partner with both lanes' `first`.
+  KUKRI_DEVICE static State trade(State first, State second, int bit) {
+    const bool upper = (arch::lane_index() & bit) != 0;
+    return Reducer::merge(upper ? second : first, arch::shuffle_xor(upper ? first : second, bit));
+  }
+};
+
+/// One result for the matrix. The operand's strides turn coordinates into a flat index. The graph needs the
+/// whole team.
+template <class Reducer, EpilogueShape shape, Slot slot>
+class MatrixReduction : public ReductionNode<Reducer, shape, slot> {
+ public:
+  KUKRI_DEVICE void begin(const Site& /*site*/) {
+    state_ = Reducer::of(Reducer::neutral(), highest<int64_t>);
+  }
+
+  template <class Input>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Input& input) {
+    const Operand& flat = this->operand(site);
+    KUKRI_UNROLL
+    for (int i = 0; i < input.size; ++i) {
+      const int row = this->row_of(site, at.row_block, i);
+      const int column = this->column_of(site, at, i);
+      const int64_t index =
+          site.batch * flat.batch_strides[0] + row * flat.row_stride + column * flat.column_stride;
+      const auto merged = Reducer::merge(state_, Reducer::of(input[i], index));
+      state_ = row < site.rows() && column < site.columns() ? merged : state_;
+    }
+  }
+
+  KUKRI_DEVICE void end(const Site& site) {
+    const auto state = merge_lanes<Reducer, 1, 32>(state_);
+    if (arch::lane_index() == 0) *this->template meeting<1>(site, site.team.warp) = state;
+    const int tiles_n = this->tiles_n(site);
+    this->template meet<1>(
+        site, this->partials(site, site.tile_m * tiles_n + site.tile_n, this->tiles_m(site) * tiles_n, 1), 1);
+  }
+
+ private:
+  typename Reducer::State state_;
+};
+
+/// Reduces each run of `columns` columns, and gives every element its run's result. The node asks the planner
+/// for a span that `columns` divides.
+template <class Reducer, EpilogueShape shape, int columns>
+class GroupReduction : public ReductionNode<Reducer, shape, Slot{}> {
+  static_assert(shape.span % columns == 0, "a visit must see whole groups");
+
+ public:
+  template <class Input>
+  KUKRI_DEVICE Input apply(const Site& site, Position at, const Input& input) const {
+    Input values = this->template masked<false, true>(site, at, input);
+    KUKRI_UNROLL
+    for (int first = 0; first < values.size; first += columns / 2) {
+      KUKRI_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const auto value = [&](int nth) -> auto& {
+          return values[first + Patch<columns>::value_at(half, nth)];
+        };
+        Array<decltype(Reducer::neutral()), columns / 4> row;
+        KUKRI_UNROLL
+        for (int nth = 0; nth < row.size; ++nth) row[nth] = value(nth);
+        const auto state = Reducer::fold(Reducer::of(Reducer::neutral(), 0), row, 0);
+        const auto result = Reducer::result(merge_lanes<Reducer, 1, Patch<>::lanes_in_row>(state));
+        KUKRI_UNROLL
+        for (int nth = 0; nth < row.size; ++nth) value(nth) = result;
+      }
+    }
+    return values;
+  }
+};
+
+}  // namespace kukri

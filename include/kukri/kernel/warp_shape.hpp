@@ -1,0 +1,17 @@
+// The compile-time shape of the kernel for tiny matrices.
+#pragma once
+
+namespace kukri {
+
+/// One warp's tile. Each extent is a multiple of 16.
+struct WarpShape {
+  static constexpr int block_warps = 4;
+
+  int m = 16;
+  int n = 16;
+  int k = 16;
+  int b_parts = 1;
+  int batch_rank = 0;
+};
+
+}  // namespace kukri
