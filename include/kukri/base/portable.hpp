@@ -5,6 +5,10 @@
 #ifdef __CUDACC__
 #define KUKRI_DEVICE __device__ __forceinline__
 #define KUKRI_HOST_DEVICE __host__ __device__ __forceinline__
+#elif defined(KUKRI_CHECKED)
+// The emulator's reports find their source lines through inlined frames.
+#define KUKRI_DEVICE __attribute__((always_inline)) inline
+#define KUKRI_HOST_DEVICE __attribute__((always_inline)) inline
 #else
 #define KUKRI_DEVICE inline
 #define KUKRI_HOST_DEVICE inline

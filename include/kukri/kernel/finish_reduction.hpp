@@ -35,7 +35,7 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
       loaded[i] = part < launch.parts ? states[part * outputs] : nothing;
     }
     KUKRI_UNROLL
-    for (const State& one : loaded) state = Reducer::merge(state, one);
+    for (int i = 0; i < flight; ++i) state = Reducer::merge(state, loaded[i]);
   }
 
   auto* shared = reinterpret_cast<State*>(arch::dynamic_shared());

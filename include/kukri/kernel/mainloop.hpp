@@ -10,6 +10,7 @@ namespace kukri {
 /// A thread's sums: `Blocks` accumulators of `N`, one for each instruction's rows.
 template <int Blocks, int N>
 struct ThreadSums {
+  static constexpr int count = Blocks;
   static constexpr int size = Blocks * N;
   Accumulator<float, N> blocks[Blocks];
 
@@ -73,7 +74,7 @@ struct WarpgroupMainloop {
  private:
   KUKRI_DEVICE static void pin(Sums& sums) {
     KUKRI_UNROLL
-    for (auto& block : sums.blocks) arch::pin(block.values);
+    for (int i = 0; i < Sums::count; ++i) arch::pin(sums.blocks[i].values);
   }
 };
 

@@ -27,7 +27,7 @@ struct WarpMainloop {
     const Extents& extents = arguments.extents;
     const BatchIndex<shape.batch_rank> batch(extents, work.batch);
     KUKRI_UNROLL
-    for (auto& block : sums.blocks) block.sums();
+    for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     KUKRI_NO_UNROLL
     for (int k = 0; k < extents.k; k += shape.k) {
       const auto a = load<row_blocks>(batch.template matrix<T>(arguments.operands[0], extents.m, extents.k),
