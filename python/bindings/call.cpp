@@ -1,0 +1,153 @@
+#include "call.hpp"
+
+#include <nanobind/stl/string.h>
+
+#include <fmt/format.h>
+
+#include "config.hpp"
+#include "expr.hpp"
+
+namespace kukri::python {
+namespace {
+
+/// The items of a tuple, or anything else as one item.
+nb::tuple as_tuple(nb::handle object) {
+  return nb::isinstance<nb::tuple>(object) ? nb::borrow<nb::tuple>(object) : nb::make_tuple(object);
+}
+
+/// Binds `use` as a function of matmul's arguments, in order, which the Python side names and documents.
+template <class Use>
+void define(nb::module_& module, const char* name, Use use) {
+  const auto any = nb::arg().none();
+  module.def(
+      name,
+      [use](nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype, nb::handle c, nb::handle alpha,
+            nb::handle beta, nb::handle epilogue, nb::handle config, nb::handle device) {
+        return use(Call({a, b, out, out_dtype, c, alpha, beta, epilogue, config, device}));
+      },
+      any, any, any, any, any, any, any, any, any, any);
+}
+
+}  // namespace
+
+Call::Call(const Arguments& arguments) : a_(arguments.a, "a"), gemm_(a_.view(), {}, std::vector<Store>{}) {
+  read_b(arguments.b);
+  read_options(arguments);
+  const DType output_type =
+      arguments.out_dtype.is_none() ? gemm_.a.dtype : to_dtype(arguments.out_dtype, "out_dtype");
+  pair_with_outputs(trace(arguments.epilogue), arguments.out, output_type);
+}
+
+View Call::keep(const Array& array) {
+  owners_.append(array.owner());
+  return array.view();
+}
+
+Scalar Call::to_scalar(nb::handle object, std::string_view name) {
+  return std::visit(
+      [&]<class T>(const T& operand) -> Scalar {
+        if constexpr (std::is_same_v<T, Array>) {
+          return keep(operand);
+        } else {
+          return static_cast<double>(operand);
+        }
+      },
+      to_operand(object, name));
+}
+
+void Call::read_b(nb::handle b) {
+  const nb::tuple arrays = as_tuple(b);
+  if (arrays.size() != 1 && arrays.size() != 2) {
+    throw std::invalid_argument(
+        fmt::format("b is a tuple of {} arrays, but must be one array or a tuple of two.", arrays.size()));
+  }
+  for (const nb::handle array : arrays) gemm_.b.push_back(keep(Array(array, "b")));
+}
+
+void Call::read_options(const Arguments& arguments) {
+  Options& options = gemm_.options;
+  options.alpha = to_scalar(arguments.alpha, "alpha");
+  if (!arguments.c.is_none()) options.c = keep(Array(arguments.c, "c"));
+  if (!arguments.beta.is_none()) options.beta = to_scalar(arguments.beta, "beta");
+  if (!arguments.config.is_none()) options.config = to_config(arguments.config);
+  // str() also names a torch.device.
+  if (!arguments.device.is_none()) options.device = nb::cast<std::string>(nb::str(arguments.device));
+}
+
+std::vector<Expr> Call::trace(nb::handle epilogue) {
+  std::vector<Expr> values;
+  for (const View& b : gemm_.b) values.push_back(accumulator(gemm_.a, b, static_cast<int>(values.size())));
+  if (epilogue.is_none()) return values;
+  if (!PyCallable_Check(epilogue.ptr())) {
+    refuse_kind("epilogue", epilogue, "a function, such as kukri.relu or lambda acc: acc + bias");
+  }
+  nb::object returned = values.size() == 1 ? epilogue(OwningExpr{values[0]})
+                                           : epilogue(OwningExpr{values[0]}, OwningExpr{values[1]});
+  if (nb::isinstance<nb::list>(returned)) returned = nb::tuple(returned);
+  values.clear();
+  for (const nb::handle result : as_tuple(returned)) {
+    if (!nb::isinstance<OwningExpr>(result)) {
+      refuse_kind("the epilogue's result", result, "an expression of its argument, or a tuple of them");
+    }
+    values.push_back(nb::cast<const OwningExpr&>(result).expr);
+  }
+  if (values.empty()) throw std::invalid_argument("the epilogue returned nothing. Return an expression.");
+  owners_.append(returned);
+  return values;
+}
+
+void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, DType output_type) {
+  outputs_.resize(results.size());
+  if (!out.is_none()) {
+    const nb::tuple given = as_tuple(out);
+    if (given.size() != results.size()) {
+      throw std::invalid_argument(
+          fmt::format("out has {} arrays for {} results. Give a tuple with an array, or None, for each.",
+                      given.size(), results.size()));
+    }
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (!given[i].is_none()) outputs_[i].emplace(given[i], "out", Array::Use::write);
+    }
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Expr& result = results[i];
+    gemm_.stores.push_back(store(outputs_[i] ? outputs_[i]->view()
+                                             : View(nullptr, result.result_type(output_type), result.shape(),
+                                                    packed_strides(result.shape())),
+                                 result));
+  }
+}
+
+nb::object Call::run() && {
+  nb::list results;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    View& to = gemm_.stores[i].to;
+    const Array output = outputs_[i] ? *outputs_[i] : a_.empty(to.shape, to.dtype);
+    to.data = output.view().data;
+    results.append(output.owner());
+  }
+  if (a_.on_gpu()) {
+    gemm_.options.stream = a_.stream();
+    gemm_.options.workspace.allocate = [this](int64_t bytes) {
+      const nb::gil_scoped_acquire gil;
+      return keep(a_.empty({bytes}, DType::u8)).data;
+    };
+  }
+  {
+    const nb::gil_scoped_release unlocked;
+    kukri::gemm(gemm_);
+  }
+  for (const std::optional<Array>& given : outputs_) {
+    if (given) given->mark_written();
+  }
+  if (results.size() == 1) return results[0];
+  return nb::tuple(results);
+}
+
+void bind_call(nb::module_& module) {
+  const nb::class_<Call> type(module, "Call", "The arguments of a product, read but not run.");
+  define(module, "describe", [](Call&& call) { return std::move(call); });
+  define(module, "matmul", [](Call&& call) { return std::move(call).run(); });
+}
+
+}  // namespace kukri::python

@@ -1,0 +1,40 @@
+// The arguments of kukri.matmul, as a kukri::Gemm.
+#pragma once
+
+#include <vector>
+
+#include "arrays.hpp"
+#include "kukri/gemm.hpp"
+
+namespace kukri::python {
+
+struct Arguments {
+  nb::handle a, b, out, out_dtype, c, alpha, beta, epilogue, config, device;
+};
+
+class Call {
+ public:
+  /// Reads the arrays' shapes and addresses, and traces the epilogue.
+  explicit Call(const Arguments& arguments);
+
+  /// Until `run`, results that the caller gave no array for have null data.
+  const Gemm& gemm() const { return gemm_; }
+
+  /// Returns the one result, or a tuple of them.
+  nb::object run() &&;
+
+ private:
+  View keep(const Array& array);
+  Scalar to_scalar(nb::handle object, std::string_view name);
+  void read_b(nb::handle b);
+  void read_options(const Arguments& arguments);
+  std::vector<Expr> trace(nb::handle epilogue);
+  void pair_with_outputs(const std::vector<Expr>& results, nb::handle out, DType output_type);
+
+  Array a_;
+  Gemm gemm_;
+  std::vector<std::optional<Array>> outputs_;  // one for each store
+  nb::list owners_;
+};
+
+}  // namespace kukri::python

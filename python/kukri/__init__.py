@@ -1,0 +1,91 @@
+"""Fast matrix products with fused epilogues on NVIDIA GPUs.
+
+y = kukri.matmul(x, w, epilogue=lambda acc: kukri.gelu(acc + bias))
+"""
+
+import sys
+
+from kukri import _core, cache, layout
+from kukri._config import Config
+from kukri._core import Call, Expr, Function, __version__
+from kukri._epilogue import (
+    abs,
+    argmax,
+    argmin,
+    clip,
+    column_index,
+    exp,
+    gelu,
+    leaky_relu,
+    log,
+    logsumexp,
+    max,
+    maximum,
+    min,
+    minimum,
+    pow,
+    reduce_groups,
+    relu,
+    row_index,
+    rsqrt,
+    sigmoid,
+    silu,
+    sqrt,
+    sum,
+    tanh,
+    where,
+)
+from kukri._matmul import describe, matmul
+from kukri._planning import Candidate, Explanation, Tuning, clear_tuning, compile, explain, tune, warm
+from kukri.layout import Layout, Swizzle
+
+__all__ = [
+    "Call",
+    "Candidate",
+    "Config",
+    "Explanation",
+    "Expr",
+    "Function",
+    "Layout",
+    "Swizzle",
+    "Tuning",
+    "__version__",
+    "abs",
+    "argmax",
+    "argmin",
+    "cache",
+    "clear_tuning",
+    "clip",
+    "column_index",
+    "compile",
+    "describe",
+    "exp",
+    "explain",
+    "gelu",
+    "layout",
+    "leaky_relu",
+    "log",
+    "logsumexp",
+    "matmul",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "pow",
+    "reduce_groups",
+    "relu",
+    "row_index",
+    "rsqrt",
+    "sigmoid",
+    "silu",
+    "sqrt",
+    "sum",
+    "tanh",
+    "tune",
+    "warm",
+    "where",
+]
+
+# NVIDIA's wheel of NVRTC may be in any folder that Python imports from.
+for _folder in filter(None, sys.path):
+    _core.add_site_packages(_folder)

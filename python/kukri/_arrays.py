@@ -1,0 +1,163 @@
+"""What differs between array frameworks. Another framework is one more class, and a row of `_FRAMEWORKS`.
+
+The bindings call these on every product, so they do as little as they can. No framework is imported
+before one of its arrays arrives.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any, Protocol, TypeAlias
+
+Array: TypeAlias = Any
+"""A torch.Tensor or a numpy.ndarray."""
+
+Shape: TypeAlias = tuple[int, ...]
+
+Description: TypeAlias = tuple[Array, int, str, Shape, Shape, int]
+"""The array that owns the memory, its address, type, shape, strides in elements, and GPU or `HOST`."""
+
+HOST = -1
+
+# Kukri's name for each element type, and the name that torch and NumPy share.
+_DTYPES = {
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "fp64": "float64",
+    "int8": "int8",
+    "uint8": "uint8",
+    "int16": "int16",
+    "int32": "int32",
+    "int64": "int64",
+    "bool": "bool",
+}
+
+
+class Framework(Protocol):
+    def read(self, array: Array, name: str, writing: bool) -> Description:
+        """Describes the argument `name`. An input may be replaced by a copy, an output never."""
+
+    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+        """A new row-major array on the device of `like`, and its address."""
+
+    def stream(self, gpu: int) -> int:
+        """The cudaStream_t on which the framework now orders its work and its allocations."""
+
+    def mark_written(self, array: Array) -> None:
+        """Records that an array has changed in place."""
+
+
+def _unknown_dtype(name: str, dtype: object) -> TypeError:
+    return TypeError(f"{name} has type {dtype}. Convert it to one of {', '.join(_DTYPES.values())}.")
+
+
+class _Torch:
+    def __init__(self) -> None:
+        import torch
+
+        self._torch = torch
+        self._strided = torch.strided
+        self._dtypes = {ours: getattr(torch, theirs) for ours, theirs in _DTYPES.items()}
+        self._names = {dtype: name for name, dtype in self._dtypes.items()}
+
+    def read(self, array: Array, name: str, writing: bool) -> Description:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} requires grad, and Kukri computes no gradients. "
+                "Call it under torch.no_grad(), or detach() the tensor."
+            )
+        if array.layout is not self._strided or array.is_nested:
+            raise TypeError(f"{name} is a sparse or nested tensor. Convert it to a dense one.")
+        # The other lazy bit, conj, is set only on complex tensors.
+        dtype = self._names.get(array.dtype)
+        if dtype is None:
+            raise _unknown_dtype(name, array.dtype)
+        if array.is_neg():
+            if writing:
+                raise ValueError(f"{name} is a lazily negated view. Pass {name}.resolve_neg().")
+            array = array.resolve_neg()
+        if array.is_cuda or array.is_cpu:
+            return array, array.data_ptr(), dtype, array.shape, array.stride(), array.get_device()
+        if array.is_meta:
+            return array, 0, dtype, array.shape, array.stride(), HOST
+        raise ValueError(f"{name} is on device {array.device}. Move it to the CPU or to a CUDA device.")
+
+    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+        array = like.new_empty(shape, dtype=self._dtypes[dtype])
+        return array, array.data_ptr()
+
+    def stream(self, gpu: int) -> int:
+        # torch.cuda.current_stream() builds an object, and takes longer than all the rest.
+        return self._torch._C._cuda_getCurrentRawStream(gpu)
+
+    def mark_written(self, array: Array) -> None:
+        self._torch.autograd.graph.increment_version(array)
+
+
+class _NumPy:
+    def __init__(self) -> None:
+        import numpy
+
+        self._numpy = numpy
+
+    def read(self, array: Array, name: str, writing: bool) -> Description:
+        if array.dtype.name not in _DTYPES.values():
+            raise _unknown_dtype(name, array.dtype)
+        if hasattr(array, "mask"):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost. Pass {name}.filled(0).")
+        if writing and not array.flags.writeable:
+            raise ValueError(f"{name} is read-only. Pass a writeable array, or leave {name} out.")
+        if isinstance(array, self._numpy.generic):
+            array = self._numpy.asarray(array)
+        size = array.itemsize
+        if not array.dtype.isnative or any(offset % size for offset in (array.ctypes.data, *array.strides)):
+            if writing:
+                raise ValueError(
+                    f"{name} is byte-swapped, or its elements are not {size}-byte aligned. "
+                    f"Pass an ordinary array, or leave {name} out."
+                )
+            array = array.astype(array.dtype.newbyteorder("="))
+        strides = tuple(stride // size for stride in array.strides)
+        return array, array.ctypes.data, array.dtype.name, array.shape, strides, HOST
+
+    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+        if dtype == "bf16":
+            import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
+        array = self._numpy.empty(shape, _DTYPES[dtype])
+        return array, array.ctypes.data
+
+    def stream(self, gpu: int) -> int:
+        return 0
+
+    def mark_written(self, array: Array) -> None:
+        """NumPy keeps no such record."""
+
+
+_FRAMEWORKS: list[tuple[str, str, type[Framework]]] = [
+    ("torch", "Tensor", _Torch),
+    ("numpy", "ndarray", _NumPy),
+    ("numpy", "generic", _NumPy),
+]
+
+
+@functools.cache
+def framework_of(kind: type) -> Framework | None:
+    """The framework whose array class `kind` is."""
+    for module, base, framework in _FRAMEWORKS:
+        if module in sys.modules and issubclass(kind, getattr(sys.modules[module], base)):
+            return framework()
+    return None
+
+
+def dtype_name(dtype: object) -> str | None:
+    """The name of a torch, NumPy or Python type, or None if `dtype` is no type."""
+    if isinstance(dtype, str):
+        return dtype
+    if isinstance(dtype, type):
+        return {float: "float64", int: "int64"}.get(dtype, dtype.__name__.removesuffix("_"))
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    name: str | None = getattr(dtype, "name", None)
+    return name

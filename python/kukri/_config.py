@@ -1,0 +1,41 @@
+"""Overrides for the planner."""
+
+from __future__ import annotations
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """Overrides for the planner, which chooses whatever is left as None.
+
+    Attributes:
+        tile: (m, n) or (m, n, k): the piece of the result that a block computes at a time, and the
+            depth of K in one stage.
+        cluster: (m, n) or (m, n, k): blocks that share their loads along M and N, and that split K.
+        stages: Buffers in the load pipeline.
+        consumers: "cooperative", "ping_pong" or "warp".
+        schedule: "data_parallel", "split_k" or "stream_k".
+        split_k: Pieces of K.
+        max_sms: Leaves the other SMs free.
+        arch: The generation whose mainloop runs, such as "sm90".
+        batch_invariant: A row's bits depend neither on M nor on its position.
+    """
+
+    tile: tuple[int, ...] | None = None
+    cluster: tuple[int, ...] | None = None
+    stages: int | None = None
+    consumers: str | None = None
+    schedule: str | None = None
+    split_k: int | None = None
+    max_sms: int | None = None
+    arch: str | None = None
+    batch_invariant: bool = False
+
+    def __repr__(self) -> str:
+        given = (
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if getattr(self, field.name) != field.default
+        )
+        return f"Config({', '.join(given)})"

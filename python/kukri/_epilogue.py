@@ -1,0 +1,193 @@
+"""The functions of epilogues. Each takes expressions, arrays and numbers, which broadcast as in NumPy."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from kukri import _core
+from kukri._arrays import Array
+from kukri._core import Expr, apply
+
+Operand: TypeAlias = Expr | float | Array
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def abs(x: Operand) -> Expr:
+    """|x|."""
+    return apply("abs", x)
+
+
+def exp(x: Operand) -> Expr:
+    """e to the power x."""
+    return apply("exp", x)
+
+
+def log(x: Operand) -> Expr:
+    """The natural logarithm."""
+    return apply("log", x)
+
+
+def sqrt(x: Operand) -> Expr:
+    """The square root."""
+    return apply("sqrt", x)
+
+
+def rsqrt(x: Operand) -> Expr:
+    """1 / sqrt(x)."""
+    return apply("rsqrt", x)
+
+
+def tanh(x: Operand) -> Expr:
+    """The hyperbolic tangent."""
+    return apply("tanh", x)
+
+
+def sigmoid(x: Operand) -> Expr:
+    """1 / (1 + exp(-x))."""
+    return apply("sigmoid", x)
+
+
+def relu(x: Operand) -> Expr:
+    """maximum(x, 0)."""
+    return apply("relu", x)
+
+
+def silu(x: Operand) -> Expr:
+    """x · sigmoid(x)."""
+    return apply("silu", x)
+
+
+def leaky_relu(x: Operand, negative_slope: Operand = 0.01) -> Expr:
+    """x where it is positive, and negative_slope · x elsewhere."""
+    return apply("leaky_relu", x, negative_slope)
+
+
+def gelu(x: Operand, approximate: str = "none") -> Expr:
+    """x · Φ(x), or its approximation by tanh if `approximate` is "tanh"."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f'approximate = {approximate!r}, but must be "none" or "tanh".')
+    return apply("gelu" if approximate == "none" else "gelu_tanh", x)
+
+
+def pow(x: Operand, y: Operand) -> Expr:
+    """x to the power y."""
+    return apply("power", x, y)
+
+
+def maximum(x: Operand, y: Operand) -> Expr:
+    """The larger of x and y, or NaN if either is."""
+    return apply("maximum", x, y)
+
+
+def minimum(x: Operand, y: Operand) -> Expr:
+    """The smaller of x and y, or NaN if either is."""
+    return apply("minimum", x, y)
+
+
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Expr:
+    """x, held between the bounds that are given."""
+    if min is None and max is None:
+        raise ValueError("clip has neither min nor max. Give at least one.")
+    if min is None:
+        return minimum(x, max)
+    return maximum(x, min) if max is None else minimum(maximum(x, min), max)
+
+
+def where(condition: Operand, x: Operand, y: Operand) -> Expr:
+    """x where the condition holds, and y elsewhere."""
+    return apply("where", condition, x, y)
+
+
+def row_index(like: Expr) -> Expr:
+    """Each element's row in the product. `like` is any expression of the product's shape."""
+    return _core.row_index(like)
+
+
+def column_index(like: Expr) -> Expr:
+    """Each element's column in the product. `like` is any expression of the product's shape."""
+    return _core.column_index(like)
+
+
+def _reduce(reduction: str, x: Expr, axis: Axis) -> Expr:
+    if axis is None:
+        return _core.reduce(reduction, x, [])
+    axes = axis if isinstance(axis, tuple | list) else (axis,)
+    if not all(hasattr(one, "__index__") for one in axes):
+        raise TypeError(f"{reduction}'s axis = {axis!r}, but must be an integer, a tuple of them or None.")
+    if not axes:
+        raise ValueError(f"{reduction}'s axis = () reduces nothing. Name an axis, or give None for all.")
+    return _core.reduce(reduction, x, [operator.index(one) for one in axes])
+
+
+def sum(x: Expr, axis: Axis = None) -> Expr:
+    """The sum along `axis`, or of everything, in a fixed order."""
+    return _reduce("sum", x, axis)
+
+
+def max(x: Expr, axis: Axis = None) -> Expr:
+    """The largest value along `axis`, or of all. NaN propagates."""
+    return _reduce("max", x, axis)
+
+
+def min(x: Expr, axis: Axis = None) -> Expr:
+    """The smallest value along `axis`, or of all. NaN propagates."""
+    return _reduce("min", x, axis)
+
+
+def argmax(x: Expr, axis: Axis = None) -> Expr:
+    """The index of the first largest value along `axis`, or in the flattened array."""
+    return _reduce("argmax", x, axis)
+
+
+def argmin(x: Expr, axis: Axis = None) -> Expr:
+    """The index of the first smallest value along `axis`, or in the flattened array."""
+    return _reduce("argmin", x, axis)
+
+
+def logsumexp(x: Expr, axis: Axis = None) -> Expr:
+    """log(sum(exp(x))) along `axis`, or of everything, without overflow."""
+    return _reduce("logsumexp", x, axis)
+
+
+def reduce_groups(reduction: str, x: Expr, columns: int) -> Expr:
+    """Reduces each run of `columns` columns, and gives every element its run's result.
+
+    `reduction` is "sum", "max", "min" or "logsumexp", and `columns` is 16, 32, 64 or 128. Unlike that
+    of a whole row or column, the result can be used further.
+    """
+    return _core.reduce_groups(reduction, x, columns)
+
+
+# For `tensor + expression`, torch names its own method. These are the expression's that do the same.
+_REFLECTED: dict[str, Callable[[Expr, Operand], Expr]] = {
+    "add": Expr.__radd__,
+    "sub": Expr.__rsub__,
+    "mul": Expr.__rmul__,
+    "div": Expr.__rtruediv__,
+    "lt": Expr.__gt__,
+    "le": Expr.__ge__,
+    "gt": Expr.__lt__,
+    "ge": Expr.__le__,
+    "eq": Expr.__eq__,
+    "ne": Expr.__ne__,
+    "__and__": Expr.__rand__,
+    "__or__": Expr.__ror__,
+}
+
+
+def _torch_function(cls: type, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Expr:
+    """Without this, torch gets to the reflected operator by way of a C++ exception, which takes 10 µs."""
+    reflected = _REFLECTED.get(function.__name__)
+    if reflected is None or kwargs or not isinstance(args[-1], Expr):
+        raise TypeError(
+            f"torch's {function.__name__} cannot take an epilogue's expression. "
+            "Write operators and Kukri's functions, such as kukri.relu and kukri.where."
+        )
+    left, right = args
+    return reflected(right, left)
+
+
+Expr.__torch_function__ = classmethod(_torch_function)
+Expr.__array_ufunc__ = None  # NumPy then leaves `array + expression` to the expression.

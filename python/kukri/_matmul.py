@@ -1,0 +1,65 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from kukri import _core
+from kukri._arrays import Array
+from kukri._config import Config
+
+Epilogue: TypeAlias = Callable[..., _core.Expr | Sequence[_core.Expr]]
+
+
+def matmul(
+    a: Array,
+    b: Array | tuple[Array, Array],
+    *,
+    out: Array | tuple[Array | None, ...] | None = None,
+    out_dtype: object = None,
+    c: Array | None = None,
+    alpha: float | Array = 1,
+    beta: float | Array | None = None,
+    epilogue: Epilogue | None = None,
+    config: Config | None = None,
+    device: str | None = None,
+) -> Any:
+    """Computes epilogue(alpha·a·b + beta·c), with shapes as in numpy.matmul.
+
+    GPU arrays are multiplied where they are, on the framework's current stream. Host arrays are copied
+    to a GPU and back, or multiplied by the emulator if there is none.
+
+    Args:
+        a: M×K, fp16 or bf16, with any strides. Leading axes are a batch.
+        b: K×N, of a's type; or a tuple of two, whose products the epilogue combines.
+        out: Receives the result. For several results, a tuple with an array or None for each.
+        out_dtype: The type of new matrix results, by default a's: a torch or NumPy type, or a name.
+        c: Broadcasts to the product's shape, and may be `out` itself.
+        alpha: A number, or an array of one element that is read when the kernel runs.
+        beta: Like alpha. It is 1 if `c` is given; at 0, `c` is ignored.
+        epilogue: A function from the unrounded result, an `Expr`, to one expression or a tuple of them.
+            It is called once in every call, so it sees current values.
+        config: Overrides for the planner.
+        device: "cuda", "cuda:1" or "emulator". By default, where the arrays are.
+
+    Returns:
+        An array of a's kind and device, or a tuple of them if there are several results.
+
+    Raises:
+        ValueError: A shape, value or overlap is wrong. Nothing has been written.
+        TypeError: An argument is the wrong kind of object.
+        RuntimeError: A compiler or GPU is missing, or failed.
+    """
+    return _core.matmul(a, b, out, out_dtype, c, alpha, beta, epilogue, config, device)
+
+
+def describe(a: Array, b: Array | tuple[Array, Array], **options: Any) -> _core.Call:
+    """Takes the arguments of `matmul`, and gives a call that `compile` takes.
+
+    No element is read, so torch's meta tensors will do.
+    """
+    defaults = matmul.__kwdefaults__ or {}
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"{min(unknown)} is no argument of matmul, which takes {', '.join(defaults)}.")
+    return _core.describe(a, b, *(defaults | options).values())
