@@ -1,0 +1,1 @@
+"""Kukri's benchmark. Run `python -m bench --help`."""

@@ -1,0 +1,120 @@
+"""What is measured: families of cases, their peers and their targets."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """Targets are the least geometric mean, and the least single value, of peer time over Kukri's."""
+
+    peer: str
+    geomean: float | None
+    worst: float
+    second_peer: str | None = None  # Kukri is to be no slower than this one.
+
+
+FAMILIES = {
+    "large": Family("cuBLASLt", 1.04, 0.98),
+    "mid": Family("cuBLASLt", 1.08, 0.97),
+    "skinny": Family("cuBLASLt", 1.12, 1.00),
+    "deep": Family("cuBLASLt", 1.05, 0.97),
+    "odd": Family("cuBLASLt", 3.0, 1.8, second_peer="torch.compile"),
+    "batched": Family("cuBLASLt", 1.03, 0.97),
+    "batched-small": Family("cuBLASLt", 3.0, 2.0),
+    "fused": Family("torch.compile", 1.6, 1.0),
+    # The large shapes with a bias and an activation, which may cost 3%.
+    "activation": Family("plain product", None, 1 / 1.03),
+    # Random extents and storage orders.
+    "survey": Family("torch.mm", None, 0.9),
+}
+
+MOST_REGRET = 1.03
+"""The target for the geometric mean of the planner's time over the best candidate's."""
+
+SURVEY_CASES = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A product, written as in shapes.tsv: "512x512x64 batch=8 a=m-major b=n-major swiglu"."""
+
+    family: str
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    a_m_major: bool = False
+    b_n_major: bool = False
+    epilogue: str | None = None
+
+    @staticmethod
+    def parse(family: str, text: str) -> Case:
+        extents, *words = text.split()
+        m, n, k = map(int, extents.split("x"))
+        case = Case(family, m, n, k)
+        for word in words:
+            if word.startswith("batch="):
+                case = dataclasses.replace(case, batch=int(word.removeprefix("batch=")))
+            elif word == "a=m-major":
+                case = dataclasses.replace(case, a_m_major=True)
+            elif word == "b=n-major":
+                case = dataclasses.replace(case, b_n_major=True)
+            else:
+                case = dataclasses.replace(case, epilogue=word)
+        return case
+
+    def __str__(self) -> str:
+        words = {
+            f"{self.m}x{self.n}x{self.k}": True,
+            f"batch={self.batch}": self.batch > 1,
+            "a=m-major": self.a_m_major,
+            "b=n-major": self.b_n_major,
+            str(self.epilogue): self.epilogue is not None,
+        }
+        return " ".join(word for word, applies in words.items() if applies)
+
+
+def listed(family: str) -> list[Case]:
+    """The family's own cases."""
+    if family == "survey":
+        return drawn(family, SURVEY_CASES, seed=0)
+    if family == "activation":
+        return [
+            dataclasses.replace(case, family=family, epilogue=epilogue)
+            for case in listed("large")
+            for epilogue in ("bias-relu", "bias-gelu")
+        ]
+    rows = (line.split("\t") for line in Path(__file__).with_name("shapes.tsv").read_text().splitlines())
+    return [Case.parse(*row) for row in rows if row[0] == family]
+
+
+def drawn(family: str, count: int, seed: int) -> list[Case]:
+    """Random cases of the family's kind."""
+    generator = random.Random(f"{family} {seed}")
+    if family == "survey":
+        return [_any_case(generator) for _ in range(count)]
+    models = listed(family)
+    return [_similar_case(models[index % len(models)], generator) for index in range(count)]
+
+
+def _any_case(generator: random.Random) -> Case:
+    unit = generator.choice((1, 8))
+    m, n, k = (max(1, round(16384 ** generator.random() / unit)) * unit for _ in range(3))
+    return Case("survey", m, n, k, a_m_major=generator.random() < 0.5, b_n_major=generator.random() < 0.5)
+
+
+def _similar_case(model: Case, generator: random.Random) -> Case:
+    """Each extent moves by up to 1.5 times either way, and stays as aligned, or as odd, as it was."""
+
+    def move(extent: int) -> int:
+        unit = min(extent & -extent, 64)
+        multiple = max(1, round(extent / unit * 1.5 ** generator.uniform(-1, 1)))
+        return unit * (multiple | 1 if unit < 8 else multiple)
+
+    return dataclasses.replace(
+        model, m=move(model.m), n=move(model.n), k=move(model.k), batch=move(model.batch)
+    )

@@ -1,0 +1,152 @@
+"""A case's arrays, and the check of its results."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.cases import Case
+from bench.epilogues import EPILOGUES
+
+ROTATED_BYTES = 200e6
+"""Four times an H100's L2."""
+
+_MOST_TRAFFIC = 8e9  # About 3 ms of it. Outputs this large push a few inputs out of L2 by themselves.
+_ALIGNMENT = 256  # In elements: the 512 bytes that torch's allocator gives.
+_TOLERANCE = 2**-6  # Peers round to bf16 up to three times.
+
+
+def _footprint(shape: tuple[int, ...]) -> int:
+    return math.ceil(math.prod(shape) / _ALIGNMENT) * _ALIGNMENT
+
+
+def _empty_arrays(like: Tensor, count: int, device: str) -> list[Tensor]:
+    block = torch.empty(count, _footprint(like.shape), dtype=like.dtype, device=device)
+    return [row[: like.numel()].view(like.shape) for row in block]
+
+
+class Pool:
+    """Cuts bf16 inputs from one block of random normal values, which all cases share."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self._values = torch.empty(0, dtype=torch.bfloat16, device=device)
+        self._used = 0
+
+    def start_case(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        """Makes room for arrays of these shapes, which may overlay the last case's."""
+        needed = sum(map(_footprint, shapes))
+        if needed > len(self._values):
+            torch.manual_seed(0)
+            self._values = torch.randn(needed * 5 // 4, dtype=torch.bfloat16, device=self.device)
+        self._used = 0
+
+    def take(self, shape: tuple[int, ...], transposed: bool = False) -> Tensor:
+        """A packed array; column-major in its last two axes if `transposed`."""
+        flat = self._values[self._used : self._used + math.prod(shape)]
+        self._used += _footprint(shape)
+        array = flat.view(*shape[:-2], shape[-1], shape[-2]).mT if transposed else flat.view(shape)
+        return array.detach()  # Or torch.compile would trace the whole pool as the view's base.
+
+
+@dataclasses.dataclass(frozen=True)
+class Arrays:
+    """What one call reads and writes."""
+
+    a: Tensor
+    b: Tensor
+    operands: tuple[Tensor, ...]
+    out: tuple[Tensor, ...]
+
+
+class Workload:
+    """A case's sets of arrays, through which every contender rotates."""
+
+    def __init__(self, case: Case, pool: Pool, most_sets: int) -> None:
+        self.case = case
+        self.epilogue = EPILOGUES[case.epilogue]
+        batch = (case.batch,) if case.batch > 1 else ()
+        a, b = (*batch, case.m, case.k), (*batch, case.k, case.n)
+        named = {"bias": (case.n,), "residual": (*batch, case.m, case.n)}
+        operands = [named[name] for name in self.epilogue.operands]
+        inputs = [a, b, *operands]
+        results = self._result_types(named["residual"], operands)
+
+        input_bytes = 2 * sum(map(math.prod, inputs))
+        output_bytes = sum(result.nbytes for result in results)
+        count = math.ceil(
+            min(ROTATED_BYTES / input_bytes, _MOST_TRAFFIC / (input_bytes + output_bytes), most_sets)
+        )
+        self.output_sets = min(count, math.ceil(ROTATED_BYTES / output_bytes))
+        outputs = [_empty_arrays(result, self.output_sets, pool.device) for result in results]
+        pool.start_case(inputs * count)
+        self.sets = [
+            Arrays(
+                pool.take(a, transposed=case.a_m_major),
+                pool.take(b, transposed=not case.b_n_major),
+                tuple(map(pool.take, operands)),
+                tuple(arrays[index % self.output_sets] for arrays in outputs),
+            )
+            for index in range(count)
+        ]
+
+    def _result_types(self, product: tuple[int, ...], operands: list[tuple[int, ...]]) -> tuple[Tensor, ...]:
+        return self.epilogue.in_torch(
+            *(torch.empty(shape, dtype=torch.bfloat16, device="meta") for shape in (product, *operands))
+        )
+
+    def kukri_arguments(self, arrays: Arrays) -> dict[str, Any]:
+        """The arguments of kukri.matmul for one set."""
+        arguments: dict[str, Any] = {"a": arrays.a, "b": arrays.b, "out": arrays.out}
+        if self.epilogue.halves_b:
+            arguments["b"] = arrays.b.chunk(2, dim=-1)
+        if self.case.epilogue is not None:
+            arguments["epilogue"] = lambda *products: self.epilogue.in_kukri(*products, *arrays.operands)
+        return arguments
+
+
+def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
+    """TF32 holds bf16 values exactly. The setting is restored because it is in torch.compile's cache key."""
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    try:
+        return a.float() @ b.float()
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = before
+
+
+class Reference:
+    """The fp32 results for one set of arrays."""
+
+    def __init__(self, arrays: Arrays, epilogue_name: str | None) -> None:
+        epilogue = EPILOGUES[epilogue_name]
+        product = _product_in_fp32(arrays.a, arrays.b)
+        self._ranked = epilogue.ranks(product, *arrays.operands) if epilogue.ranks else None
+        self._expected = self._as_values(epilogue.in_torch(product, *arrays.operands))
+        self._allowed = [_TOLERANCE * (x.abs() + x.square().mean().sqrt()) for x in self._expected]
+
+    def _as_values(self, results: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Near ties may go either way, so an index is judged by the value that it chose."""
+        if self._ranked is None:
+            return results
+        (index,) = results
+        valid = (index >= 0) & (index < self._ranked.shape[-1])
+        return [self._ranked.gather(-1, (index * valid)[..., None])[..., 0].where(valid, math.nan)]
+
+    def check(self, results: Sequence[Tensor]) -> None:
+        """Raises ArithmeticError if any element is wrong."""
+        for got, expected, allowed in zip(
+            self._as_values(results), self._expected, self._allowed, strict=True
+        ):
+            right = (got - expected).abs_() <= allowed
+            if not right.all():
+                first = torch.unravel_index(right.flatten().byte().argmin(), right.shape)
+                raise ArithmeticError(
+                    f"{right.numel() - int(right.count_nonzero())} of {right.numel()} results are wrong; "
+                    f"{[int(i) for i in first]} is {got[first]:.6g}, not {expected[first]:.6g}"
+                )
