@@ -23,23 +23,21 @@ class Settings:
 
 
 def parse_config(text: str) -> kukri.Config:
-    """Reads a Config as `kukri explain` prints it: "tile=128x256x64 stages=4 schedule=stream_k"."""
+    """Reads a Config as `kukri explain` prints it: "tile=128x256x64 stages=4 repack=false"."""
     fields: dict[str, Any] = {}
     for word in text.split():
-        name, _, value = word.partition("=")
+        name, value = word.split("=")
         if name in ("tile", "cluster"):
             fields[name] = tuple(map(int, value.split("x")))
         else:
-            fields[name] = int(value) if value.isdigit() else value or True
+            fields[name] = int(value) if value.isdigit() else {"true": True, "false": False}.get(value, value)
     return kukri.Config(**fields)
 
 
 def format_config(config: kukri.Config) -> str:
     """The text that `parse_config` reads."""
-    words = []
-    for name, value in dataclasses.asdict(config).items():
-        if value is True:
-            words.append(name)
-        elif value:
-            words.append(f"{name}={'x'.join(map(str, value)) if isinstance(value, tuple) else value}")
-    return " ".join(words)
+    return " ".join(
+        f"{name}={'x'.join(map(str, value)) if isinstance(value, tuple) else str(value).lower()}"
+        for name, value in vars(config).items()
+        if value != getattr(kukri.Config, name)
+    )

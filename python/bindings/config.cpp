@@ -29,6 +29,10 @@ std::optional<int> count(nb::handle config, const char* name) {
   return field<int>(config, name, "an integer of at most 32 bits");
 }
 
+std::optional<bool> flag(nb::handle config, const char* name) {
+  return field<bool>(config, name, "True or False");
+}
+
 std::optional<std::string> word(nb::handle config, const char* name) {
   return field<std::string>(config, name, "a string");
 }
@@ -63,9 +67,10 @@ Config to_config(nb::handle object) {
                 .cluster = extents<Cluster>(object, "cluster"),
                 .stages = count(object, "stages"),
                 .split_k = count(object, "split_k"),
+                .repack = flag(object, "repack"),
                 .max_sms = count(object, "max_sms"),
                 .arch = word(object, "arch"),
-                .batch_invariant = field<bool>(object, "batch_invariant", "True or False").value_or(false)};
+                .batch_invariant = flag(object, "batch_invariant").value_or(false)};
   if (const auto name = word(object, "consumers")) config.consumers = parse_consumers(*name);
   if (const auto name = word(object, "schedule")) config.schedule = parse_schedule(*name);
   return config;
@@ -76,7 +81,7 @@ nb::object to_python(const Config& config) {
                         "stages"_a = config.stages, "consumers"_a = name_or_none(config.consumers),
                         "schedule"_a = name_or_none(config.schedule), "split_k"_a = config.split_k,
                         "max_sms"_a = config.max_sms, "arch"_a = config.arch,
-                        "batch_invariant"_a = config.batch_invariant);
+                        "batch_invariant"_a = config.batch_invariant, "repack"_a = config.repack);
 }
 
 }  // namespace kukri::python

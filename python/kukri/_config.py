@@ -20,6 +20,7 @@ class Config:
         max_sms: Leaves the other SMs free.
         arch: The generation whose mainloop runs, such as "sm90".
         batch_invariant: A row's bits depend neither on M nor on its position.
+        repack: Whether operands that TMA cannot read are first copied so that it can.
     """
 
     tile: tuple[int, ...] | None = None
@@ -31,6 +32,7 @@ class Config:
     max_sms: int | None = None
     arch: str | None = None
     batch_invariant: bool = False
+    repack: bool | None = None
 
     def __repr__(self) -> str:
         given = (
