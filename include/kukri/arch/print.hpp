@@ -4,10 +4,10 @@
 
 namespace kukri::arch {
 
-/// printf from a kernel. A GPU shows the text when the host next synchronises, and the emulator at once.
-/// For debugging only: any call in a kernel makes ptxas serialise its wgmmas.
+/// printf, from a kernel or the host. A GPU shows the text when the host next synchronises, and the emulator
+/// at once. For debugging only: any call in a kernel makes ptxas serialise its wgmmas.
 template <class... Arguments>
-KUKRI_DEVICE void print(const char* format, Arguments... arguments) {
+KUKRI_HOST_DEVICE void print(const char* format, Arguments... arguments) {
 #ifdef __CUDACC__
   printf(format, arguments...);
 #else
