@@ -1,0 +1,92 @@
+"""The benchmark's cases, checks and report. Its timing needs a GPU."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+import torch
+
+import kukri
+from bench import cases, contenders, report
+from bench.cases import FAMILIES, Case
+from bench.epilogues import EPILOGUES
+from bench.results import Result, Swept
+from bench.settings import format_config, parse_config
+from bench.workload import ROTATED_BYTES, Pool, Reference, Workload
+from support import DEVICE, run_python
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cases_are_seeded_and_survive_their_text(family):
+    drawn = cases.drawn(family, 20, seed=1)
+    assert drawn == cases.drawn(family, 20, seed=1) != cases.drawn(family, 20, seed=2)
+    for case in cases.listed(family) + drawn:
+        assert Case.parse(family, str(case)) == case
+        assert case.epilogue in EPILOGUES
+
+
+def test_random_odd_cases_stay_odd():
+    assert all(case.m % 8 or case.n % 8 or case.k % 8 for case in cases.drawn("odd", 100, seed=0))
+
+
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"survey"}))
+def test_inputs_rotate_through_more_than_l2(family):
+    for case in cases.listed(family):
+        sets = Workload(case, Pool("meta"), most_sets=256).sets
+        assert sum(x.nbytes for one in sets for x in (one.a, one.b, *one.operands)) >= ROTATED_BYTES
+
+
+def test_storage_orders_are_as_the_case_says():
+    plain, marked = (
+        Workload(Case.parse("mid", text), Pool("meta"), most_sets=1).sets[0]
+        for text in ("2x3x5", "2x3x5 a=m-major b=n-major")
+    )
+    assert (plain.a.stride(), plain.b.stride()) == ((5, 1), (1, 5))
+    assert (marked.a.stride(), marked.b.stride()) == ((1, 2), (3, 1))
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+def test_the_check_passes_right_results_and_fails_one_wrong_element(epilogue):
+    workload = Workload(Case("fused", 200, 136, 64, epilogue=epilogue), Pool(DEVICE), most_sets=2)
+    arrays = workload.sets[0]
+    reference = Reference(arrays, epilogue)
+    reference.check(contenders.torch_call(workload, None)(arrays))
+    results = contenders.kukri_call(workload)(arrays)
+    reference.check(results)
+    results[-1].view(-1)[-1] = math.nan if results[-1].is_floating_point() else -1
+    with pytest.raises(ArithmeticError, match=r"^1 of"):
+        reference.check(results)
+
+
+def test_a_config_survives_its_text():
+    config = kukri.Config(tile=(128, 256, 64), stages=4, schedule="stream_k", repack=False)
+    assert parse_config(format_config(config)) == config
+
+
+def test_the_summary_sets_figures_beside_targets():
+    results = [
+        Result("large", "1x1x1", times={"kukri": 10, "peer": 40}, sweep=[Swept("", "", 1, measured=5)]),
+        Result("large", "2x2x2", times={"kukri": 10, "peer": 9}),
+        Result("large", "3x3x3", errors=["kukri: wrong"]),
+    ]
+    assert report.summary("large", results) == (
+        "== large against cuBLASLt: 2 of 3 cases, geomean 1.897 (target 1.04: met), "
+        "worst 0.900 (target 0.98: MISSED), 1 below it, regret 2.000 (target 1.03: MISSED)"
+    )
+    assert "FAILED kukri: wrong" in report.row(results[2])
+
+
+@pytest.mark.gpu
+def test_a_run_times_every_contender(tmp_path, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    saved = tmp_path / "run.json"
+    run = run_python(
+        "-m", "bench", "mid", "--case", "256x384x512", "--rounds", 3, "--top", 2, "--json", saved
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    record = json.loads(saved.read_text())
+    (result,) = record["results"]
+    assert record["machine"]["card"] == torch.cuda.get_device_name()
+    assert {"kukri", "peer", "control"} <= result["times"].keys()
+    assert len(result["sweep"]) == 2
