@@ -47,8 +47,9 @@ struct Config {
   std::optional<int> stages;
   std::optional<Consumers> consumers;
   std::optional<Schedule> schedule;
-  std::optional<int> split_k;       ///< Pieces of K, `cluster.k` of them inside a cluster. Clamped to K.
-  std::optional<int> max_sms;       ///< Leaves the other SMs free.
+  std::optional<int> split_k;  ///< Pieces of K, `cluster.k` of them inside a cluster. Clamped to K.
+  std::optional<bool> repack;  ///< Whether operands that TMA cannot read are first copied so that it can.
+  std::optional<int> max_sms;  ///< Leaves the other SMs free.
   std::optional<std::string> arch;  ///< The generation whose mainloop runs, such as "sm90".
   bool batch_invariant = false;     ///< A row's bits depend neither on M nor on its position.
 

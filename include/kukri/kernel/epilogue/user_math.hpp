@@ -1,0 +1,25 @@
+// Gives a user's function on the emulator the mathematics that it has on a GPU without any include.
+#pragma once
+
+#ifndef __CUDACC__
+#include <math.h>  // NOLINT(modernize-deprecated-headers): the names must be global.
+
+// glibc declares some of these names without defining them, so functions of the same name will not do.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#define __expf expf
+#define __exp10f exp10f
+#define __logf logf
+#define __log2f log2f
+#define __log10f log10f
+#define __powf powf
+#define __sinf sinf
+#define __cosf cosf
+#define __tanf tanf
+inline float __fdividef(float x, float y) { return x / y; }
+inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+// NOLINTEND(bugprone-reserved-identifier)
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline float normcdff(float x) { return erfcf(x * -0.70710678F) / 2; }
+inline float min(float x, float y) { return fminf(x, y); }
+inline float max(float x, float y) { return fmaxf(x, y); }
+#endif

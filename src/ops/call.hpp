@@ -1,0 +1,47 @@
+// A call, checked and flattened: its arrays in one list, and its epilogue as a sequence of steps.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kukri/gemm.hpp"
+#include "plan/problem.hpp"
+
+namespace kukri::ops {
+
+/// Extents stay this far below 2^31, so that a tile's overhang still fits in a coordinate.
+inline constexpr int64_t most_extent = (int64_t{1} << 31) - (1 << 12);
+
+struct Argument {
+  enum class Role : uint8_t { factor, operand, output, reduced };
+
+  View view;
+  Role role;
+  const char* name;
+  int number = -1;  ///< Among those of its name, if there may be several.
+
+  bool written() const { return role == Role::output || role == Role::reduced; }
+  /// For messages: "c", or "out[1]".
+  std::string label() const;
+};
+
+struct Call {
+  Axes shape;  ///< The product's.
+  int b_count = 1;
+  std::vector<Argument> arguments;  ///< A, each B, then the epilogue's.
+  std::vector<plan::Step> steps;
+  std::vector<Number> numbers;
+  int alpha_argument = -1;  ///< If alpha is not the first number.
+
+  bool has_rows() const { return arguments[0].view.rank() > 1; }
+  bool has_columns() const { return arguments[1].view.rank() > 1; }
+  int batch_rank() const { return shape.size() - (has_rows() ? 1 : 0) - (has_columns() ? 1 : 0); }
+};
+
+/// Throws std::invalid_argument for whatever is wrong with the call's shapes, types and strides.
+Call flatten(const Gemm& gemm);
+
+/// Broadcasts every array to the product's axes, and merges the axes that can be.
+plan::Problem describe(const Call& call);
+
+}  // namespace kukri::ops

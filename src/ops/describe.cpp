@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "ops/call.hpp"
+
+namespace kukri::ops {
+namespace {
+
+using plan::Problem;
+using plan::Strided;
+using Kind = plan::Action::Kind;
+
+/// Reads a view's strides from its last axis backwards. A missing or one-element axis has stride 0.
+class StrideReader {
+ public:
+  explicit StrideReader(const View& view) : view_(view), axis_(view.rank()) {}
+
+  int64_t next(bool present = true) {
+    if (!present || --axis_ < 0) return 0;
+    return view_.shape[axis_] == 1 ? 0 : view_.strides[axis_];
+  }
+
+ private:
+  const View& view_;
+  int axis_;
+};
+
+Strided strided(const Call& call, int index) {
+  const Argument& argument = call.arguments[index];
+  const View& view = argument.view;
+  Strided array{.type = view.dtype,
+                .misalignment = static_cast<int>(reinterpret_cast<uintptr_t>(view.data) % 16)};
+  StrideReader strides(view);
+  if (index == 0) {
+    array.column_stride = strides.next();
+    array.row_stride = strides.next();
+  } else if (index <= call.b_count) {
+    array.row_stride = strides.next(call.has_columns());
+    array.column_stride = strides.next();
+  } else {
+    const auto step = std::ranges::find_if(
+        call.steps, [&](const auto& s) { return s.kind == Kind::reduce && s.index == index; });
+    const bool reduced = step != call.steps.end();
+    array.column_stride = strides.next(call.has_columns() && !(reduced && step->along_columns));
+    array.row_stride = strides.next(call.has_rows() && !(reduced && step->along_rows));
+    if (reduced && step->along_batch) return array;
+  }
+  for (int axis = 0; axis < call.batch_rank(); ++axis) array.batch_strides[axis] = strides.next();
+  return array;
+}
+
+void erase_batch_axis(Problem& problem, int axis) {
+  const auto erase = [&](auto& values) { *std::shift_left(values.begin() + axis, values.end(), 1) = 0; };
+  erase(problem.batch);
+  for (Strided& array : problem.arrays) erase(array.batch_strides);
+  --problem.batch_rank;
+}
+
+void merge_batch_axes(Problem& problem) {
+  for (int axis = problem.batch_rank - 1; axis >= 0; --axis) {
+    if (problem.batch[axis] == 1) erase_batch_axis(problem, axis);
+  }
+  for (int axis = problem.batch_rank - 1; axis > 0; --axis) {
+    const auto continues = [&](const Strided& array) {
+      return array.batch_strides[axis] == array.batch_strides[axis - 1] * problem.batch[axis - 1];
+    };
+    if (!std::ranges::all_of(problem.arrays, continues)) continue;
+    problem.batch[axis - 1] *= problem.batch[axis];
+    erase_batch_axis(problem, axis);
+  }
+}
+
+/// A batch of As against one B is one taller product, with fuller tiles.
+void fold_batch_into_rows(Problem& problem) {
+  if (problem.batch_rank == 0 || problem.empty() || problem.m * problem.batch[0] > most_extent) return;
+  const auto tells_rows_from_batch = [](const plan::Step& step) {
+    return step.kind == Kind::row_index || (step.kind == Kind::reduce && step.along_rows != step.along_batch);
+  };
+  if (std::ranges::any_of(problem.steps, tells_rows_from_batch)) return;
+  const auto is_b = [&](int i) { return i > 0 && i <= problem.b_count; };
+  for (int i = 0; i < std::ssize(problem.arrays); ++i) {
+    const Strided& array = problem.arrays[i];
+    if (is_b(i) ? array.batch_strides[0] != 0
+                : problem.m > 1 && array.batch_strides[0] != array.row_stride * problem.m)
+      return;
+  }
+  for (int i = 0; i < std::ssize(problem.arrays); ++i) {
+    if (problem.m == 1 && !is_b(i)) problem.arrays[i].row_stride = problem.arrays[i].batch_strides[0];
+  }
+  problem.m *= problem.batch[0];
+  erase_batch_axis(problem, 0);
+}
+
+}  // namespace
+
+Problem describe(const Call& call) {
+  const View& a = call.arguments[0].view;
+  const int batch_rank = call.batch_rank();
+  const bool ignores_product = call.alpha_argument < 0 && call.numbers[0].real == 0;
+  Problem problem{.m = call.has_rows() ? call.shape[batch_rank] : 1,
+                  .n = call.has_columns() ? call.shape[call.shape.size() - 1] : 1,
+                  .k = ignores_product ? 0 : a.shape[a.rank() - 1],
+                  .batch_rank = batch_rank,
+                  .b_count = call.b_count,
+                  .steps = call.steps,
+                  .numbers = static_cast<int>(call.numbers.size()),
+                  .alpha_array = call.alpha_argument};
+  for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];
+  problem.arrays.reserve(call.arguments.size());
+  for (int i = 0; i < std::ssize(call.arguments); ++i) problem.arrays.push_back(strided(call, i));
+  merge_batch_axes(problem);
+  fold_batch_into_rows(problem);
+  return problem;
+}
+
+}  // namespace kukri::ops

@@ -1,0 +1,233 @@
+// Building epilogue expressions: their types and shapes, and what is refused.
+#include "kukri/expr.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/refuse.hpp"
+#include "kukri/gemm.hpp"
+#include "ops/node.hpp"
+
+namespace kukri {
+namespace {
+
+using base::refuse;
+using plan::Domain;
+using plan::Node;
+using plan::Typing;
+using Kind = plan::Action::Kind;
+using NodePointer = std::shared_ptr<const Node>;
+
+constexpr int most_depth = 256;
+
+DType type_of(Domain domain) {
+  return domain == Domain::real ? DType::f32 : domain == Domain::integer ? DType::i64 : DType::boolean;
+}
+
+std::string_view name_of(const Node& node) {
+  if (node.operation != nullptr) return node.operation->name;
+  if (node.function) return node.function->name;
+  if (node.kind == Kind::reduce) return node.reduction->name;
+  constexpr std::array names{"acc", "a number", "an array", "row_index",    "column_index",
+                             "",    "",         "astype",   "reduce_groups"};
+  return names.at(static_cast<size_t>(node.kind));
+}
+
+std::shared_ptr<Node> new_node(Kind kind, Domain domain, const Axes& shape = {}) {
+  auto node = std::make_shared<Node>();
+  node->kind = kind;
+  node->domain = domain;
+  node->shape = shape;
+  return node;
+}
+
+/// Gives `node` one more input, converted to `domain`, and broadcasts its shape with that input's.
+void add_input(Node& node, const Expr& argument, Domain domain) {
+  NodePointer input = argument.node();
+  if (input->kind == Kind::reduce) {
+    refuse(
+        "{} cannot take {}: a reduction is complete only when every tile is, so it cannot be fused further. "
+        "Return it "
+        "from the epilogue and finish in a second step, or use reduce_groups for runs of up to 128 columns.",
+        name_of(node), to_string(argument));
+  }
+  const auto shape = ops::broadcast(node.shape, input->shape);
+  if (!shape) {
+    refuse("{}: shapes {} and {} do not broadcast. A vector with a value for each row needs shape (M, 1).",
+           name_of(node), to_string(node.shape), to_string(input->shape));
+  }
+  if (input->domain != domain) input = argument.astype(type_of(domain)).node();
+  node.shape = *shape;
+  node.depth = std::max(node.depth, input->depth + 1);
+  if (node.depth > most_depth)
+    refuse("the epilogue is nested more than {} deep. Split it into several calls.", most_depth);
+  node.inputs.push_back(std::move(input));
+}
+
+Domain reduced_domain(const plan::Reduction& reduction, const Expr& x) {
+  return reduction.real ? Domain::real : std::max(x.node()->domain, Domain::integer);
+}
+
+void require_identifier(std::string_view what, const std::string& name) {
+  const auto allowed = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); };
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
+      !std::ranges::all_of(name, allowed)) {
+    refuse("a Function's {} must be a C++ identifier, and '{}' is not.", what, name);
+  }
+}
+
+}  // namespace
+
+std::optional<Axes> ops::broadcast(const Axes& x, const Axes& y) {
+  if (x.size() < y.size()) return broadcast(y, x);
+  Axes result = x;
+  for (int axis = 0; axis < y.size(); ++axis) {
+    int64_t& extent = result[x.size() - y.size() + axis];
+    if (extent != 1 && y[axis] != 1 && extent != y[axis]) return std::nullopt;
+    if (extent == 1) extent = y[axis];
+  }
+  return result;
+}
+
+Expr::Expr(const View& operand) {
+  auto node = new_node(Kind::operand, plan::domain_of(operand.dtype), operand.shape);
+  node->view = operand;
+  node_ = std::move(node);
+}
+
+Expr Expr::real(double value) {
+  auto node = new_node(Kind::number, Domain::real);
+  node->number.real = static_cast<float>(value);
+  return Expr(std::move(node));
+}
+
+Expr Expr::integer(int64_t value, bool boolean) {
+  auto node = new_node(Kind::number, boolean ? Domain::boolean : Domain::integer);
+  node->number.integer = value;
+  return Expr(std::move(node));
+}
+
+const Axes& Expr::shape() const { return node_->shape; }
+
+DType Expr::result_type(DType output) const {
+  if (node_->kind == Kind::cast) return node_->cast_to;
+  return node_->domain == Domain::real && node_->kind != Kind::reduce ? output : type_of(node_->domain);
+}
+
+Expr Expr::astype(DType type) const {
+  auto node = new_node(Kind::cast, plan::domain_of(type));
+  node->cast_to = type;
+  add_input(*node, *this, node_->domain);
+  return Expr(std::move(node));
+}
+
+std::string to_string(const Expr& x) {
+  const Node& node = *x.node();
+  return fmt::format("{}{} of shape {}", name_of(node), node.inputs.empty() ? "" : "(...)",
+                     to_string(node.shape));
+}
+
+Expr accumulator(const View& a, const View& b, int which) {
+  auto node = new_node(Kind::accumulator, Domain::real, product_shape(a, b));
+  node->index = which;
+  return Expr(std::move(node));
+}
+
+Expr apply(std::string_view name, const std::vector<Expr>& arguments) {
+  const plan::Operation& operation = plan::find_operation(name);
+  if (std::ssize(arguments) != operation.arity)
+    refuse("{} takes {} arguments, not {}.", name, operation.arity, arguments.size());
+  const Typing typing = operation.typing;
+  const size_t first_value = typing == Typing::selection ? 1 : 0;
+  Domain domain = typing == Typing::real         ? Domain::real
+                  : typing == Typing::arithmetic ? Domain::integer
+                                                 : Domain::boolean;
+  for (size_t i = first_value; i < arguments.size(); ++i) {
+    domain = std::max(domain, arguments[i].node()->domain);
+    if (typing == Typing::logical && domain != Domain::boolean) {
+      refuse("{} takes conditions, and {} is a number. Compare it first, as in x != 0.", name,
+             to_string(arguments[i]));
+    }
+  }
+  auto node = new_node(Kind::apply, typing == Typing::comparison ? Domain::boolean : domain);
+  node->operation = &operation;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Node& argument = *arguments[i].node();
+    // An integer that meets a float becomes one here, so that 2 and 2.5 share a kernel.
+    const bool as_real = i >= first_value && domain == Domain::real && argument.kind == Kind::number &&
+                         argument.domain != domain;
+    add_input(*node, as_real ? Expr(static_cast<double>(argument.number.integer)) : arguments[i],
+              i < first_value ? Domain::boolean : domain);
+  }
+  return Expr(std::move(node));
+}
+
+Expr row_index(const Expr& like) { return Expr(new_node(Kind::row_index, Domain::integer, like.shape())); }
+Expr column_index(const Expr& like) {
+  return Expr(new_node(Kind::column_index, Domain::integer, like.shape()));
+}
+
+Expr reduce(std::string_view name, const Expr& x, const std::vector<int>& axes) {
+  const plan::Reduction& reduction = plan::find_reduction(name);
+  const Domain domain = reduced_domain(reduction, x);
+  auto node = new_node(Kind::reduce, reduction.gives_index ? Domain::integer : domain);
+  node->reduction = &reduction;
+  add_input(*node, x, domain);
+  const int rank = x.shape().size();
+  node->dropped = axes.empty() ? (1U << rank) - 1 : 0;
+  for (const int axis : axes) {
+    if (axis < -rank || axis >= rank)
+      refuse("{}: axis = {} is out of range for {}.", name, axis, to_string(x));
+    const unsigned bit = 1U << (axis + rank) % rank;
+    if ((node->dropped & bit) != 0) refuse("{}: axis = {} is given twice.", name, axis);
+    node->dropped |= bit;
+  }
+  node->shape = {};
+  for (int axis = 0; axis < rank; ++axis) {
+    if ((node->dropped >> axis & 1) == 0) {
+      node->shape.push_back(x.shape()[axis]);
+    } else if (x.shape()[axis] == 0 && !reduction.has_identity) {
+      refuse("{} of no elements has no value: axis {} of {} is empty.", name, axis, to_string(x));
+    }
+  }
+  return Expr(std::move(node));
+}
+
+Expr reduce_groups(std::string_view name, const Expr& x, int columns) {
+  const plan::Reduction& reduction = plan::find_reduction(name);
+  if (reduction.gives_index) refuse("reduce_groups takes sum, max, min or logsumexp, not {}.", name);
+  if (columns != 16 && columns != 32 && columns != 64 && columns != 128) {
+    refuse("reduce_groups: columns = {} is not one of 16, 32, 64 and 128.", columns);
+  }
+  auto node = new_node(Kind::reduce_groups, reduced_domain(reduction, x));
+  node->reduction = &reduction;
+  node->index = columns;
+  add_input(*node, x, node->domain);
+  return Expr(std::move(node));
+}
+
+Function::Function(std::string name, std::vector<std::string> parameters, std::string body) {
+  require_identifier("name", name);
+  if (parameters.empty()) refuse("the Function {} has no parameters. Give it at least one.", name);
+  for (const std::string& parameter : parameters) require_identifier("parameter", parameter);
+  // Falling off the end of a function is no error to a compiler, and gives garbage.
+  if (body.find("return") == std::string::npos)
+    refuse("the body of the Function {} returns nothing. Write 'return ...;'.", name);
+  definition_ = std::make_shared<plan::UserFunction>(
+      plan::UserFunction{std::move(name), std::move(parameters), std::move(body)});
+}
+
+Expr Function::call(const std::vector<Expr>& arguments) const {
+  if (arguments.size() != definition_->parameters.size()) {
+    refuse("{}({}) was given {} arguments.", definition_->name, fmt::join(definition_->parameters, ", "),
+           arguments.size());
+  }
+  auto node = new_node(Kind::user_function, Domain::real);
+  node->function = definition_;
+  for (const Expr& argument : arguments) add_input(*node, argument, Domain::real);
+  return Expr(std::move(node));
+}
+
+}  // namespace kukri

@@ -1,0 +1,94 @@
+// A call from start to end: check, place, plan, launch.
+#include "kukri/gemm.hpp"
+
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+
+#include "base/refuse.hpp"
+#include "ops/overlap.hpp"
+#include "ops/placement.hpp"
+#include "ops/programs.hpp"
+
+namespace kukri {
+namespace {
+
+using base::refuse;
+
+/// About a minute of the emulator's time. An output element costs it as much as 64 multiplications.
+constexpr double most_fallback_work = 6e10;
+
+std::mutex warning_mutex;
+std::function<void(const std::string&)> warning_handler;
+
+void warn(const std::string& message) {
+  std::unique_lock lock(warning_mutex);
+  const auto handler = warning_handler;
+  lock.unlock();
+  handler ? handler(message) : fmt::print(stderr, "kukri: {}\n", message);
+}
+
+void allow_fallback(const plan::Problem& problem) {
+  const auto padded = [](int64_t extent) { return double(round_up(extent, 16)); };
+  if (padded(problem.m) * padded(problem.n) * (padded(problem.k) + 64) *
+          double(problem.batches() * problem.b_count) >
+      most_fallback_work) {
+    refuse(
+        "there is no GPU, and a {}×{}×{} product would take the emulator minutes. To wait for it, set device "
+        "to 'emulator'.",
+        problem.m * problem.batches(), problem.n, problem.k);
+  }
+  static std::atomic_flag warned;
+  if (!warned.test_and_set())
+    warn("there is no GPU, so products run on the emulator, slowly. Set device to 'emulator' to choose it.");
+}
+
+void run(device::Device& device, const ops::Call& call, const Options& options, bool staged) {
+  const auto program = ops::program_for(device, ops::describe(call), options.config);
+  const int64_t bytes = program->workspace_bytes();
+  const Workspace& given = options.workspace;
+  device::Buffer own;
+  void* workspace = nullptr;
+  if (bytes > 0 && !staged && (given.data != nullptr || given.allocate)) {
+    if (given.data != nullptr && given.bytes < bytes) {
+      refuse("workspace has {} bytes, and this call needs {}. Ask workspace_bytes first.", given.bytes,
+             bytes);
+    }
+    workspace = given.data != nullptr ? given.data : given.allocate(bytes);
+    if (workspace == nullptr || reinterpret_cast<uintptr_t>(workspace) % 16 != 0) {
+      refuse("workspace starts at {}, and must be aligned to 16 bytes.", workspace);
+    }
+    if (!device.emulated() && !device::ordinal_of(workspace))
+      refuse("workspace is in host memory, and must be on the GPU.");
+  } else if (bytes > 0) {
+    own = device.scratch(bytes, options.stream);
+    workspace = own.data();
+  }
+  program->run(call, workspace, options.stream);
+}
+
+}  // namespace
+
+void gemm(const Gemm& gemm) {
+  const Options& options = gemm.options;
+  ops::Call call = ops::flatten(gemm);
+  for (const ops::Argument& argument : call.arguments) {
+    if (argument.view.data == nullptr && ops::has_elements(argument.view)) {
+      refuse("{} has shape {} but a null pointer.", argument.label(), to_string(argument.view.shape));
+    }
+  }
+  ops::check_overlaps(call);
+  const ops::Placement placement = ops::place(call, options.device);
+  if (placement.fallback) allow_fallback(ops::describe(call));
+  if (!placement.on_host || placement.device.emulated()) return run(placement.device, call, options, false);
+  ops::StagedArrays staged(placement.device, call, options.stream);
+  run(placement.device, call, options, true);
+  staged.download();
+}
+
+void set_warning_handler(std::function<void(const std::string&)> handler) {
+  const std::scoped_lock lock(warning_mutex);
+  warning_handler = std::move(handler);
+}
+
+}  // namespace kukri

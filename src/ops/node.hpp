@@ -1,0 +1,29 @@
+// What an Expr points to.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "kukri/expr.hpp"
+#include "plan/problem.hpp"
+
+namespace kukri::plan {
+
+struct Node : Action {
+  Axes shape;
+  std::vector<std::shared_ptr<const Node>> inputs;
+  int depth = 0;
+  View view;             ///< Of an operand.
+  Number number{};       ///< Of a number.
+  unsigned dropped = 0;  ///< A bit for each of its input's axes that a reduction drops.
+};
+
+}  // namespace kukri::plan
+
+namespace kukri::ops {
+
+/// NumPy's broadcast of two shapes, if they have one.
+std::optional<Axes> broadcast(const Axes& x, const Axes& y);
+
+}  // namespace kukri::ops

@@ -1,0 +1,22 @@
+#include "ops/outlook.hpp"
+
+#include "ops/overlap.hpp"
+#include "ops/placement.hpp"
+
+namespace kukri {
+
+ops::Outlook::Outlook(const Gemm& gemm) : call(flatten(gemm)), problem(describe(call)) {
+  check_overlaps(call);
+  const Placement placement = place(call, gemm.options.device);
+  device = placement.fallback ? nullptr : &placement.device;
+  spec = device != nullptr ? device->spec() : device::h100();
+}
+
+int64_t workspace_bytes(const Gemm& call) {
+  const ops::Call flat = ops::flatten(call);
+  const plan::Problem problem = ops::describe(flat);
+  const device::Spec& spec = ops::place(flat, call.options.device).device.spec();
+  return ops::lay_out_workspace(problem, ops::plan_for(problem, spec, call.options.config)).bytes;
+}
+
+}  // namespace kukri

@@ -1,0 +1,81 @@
+// Compiling and loading kernels before they are needed.
+#include <algorithm>
+
+#include "base/parallel.hpp"
+#include "jit/compile.hpp"
+#include "kukri/planning.hpp"
+#include "ops/outlook.hpp"
+#include "plan/source.hpp"
+
+namespace kukri {
+namespace {
+
+struct Job {
+  jit::Source source;
+  jit::Target target;
+
+  bool operator==(const Job&) const = default;
+};
+
+void add_jobs(std::vector<Job>& jobs, const ops::Outlook& outlook, const plan::Problem& problem,
+              const plan::Kernel& kernel) {
+  for (jit::Source& source : plan::sources_of(problem, kernel)) {
+    Job job{std::move(source), outlook.target()};
+    if (std::ranges::find(jobs, job) == jobs.end()) jobs.push_back(std::move(job));
+  }
+}
+
+std::vector<std::string> run(const std::vector<Job>& jobs) {
+  base::parallel_for(jobs.size(), [&](size_t i) { jit::compile(jobs[i].source, jobs[i].target); });
+  std::vector<std::string> names(jobs.size());
+  std::ranges::transform(jobs, names.begin(), [](const Job& job) { return job.source.name; });
+  return names;
+}
+
+/// The same call with fewer rows. Arrays that lie by columns without gaps would then have a shorter pitch.
+plan::Problem with_rows(plan::Problem problem, int64_t m) {
+  for (int i = 0; i < std::ssize(problem.arrays); ++i) {
+    plan::Strided& array = problem.arrays[i];
+    if (i > 0 && i <= problem.b_count) continue;
+    if (array.row_stride == 1 && array.column_stride == problem.m) array.column_stride = m;
+    if (m == 1) array.row_stride = 0;
+  }
+  problem.m = m;
+  return problem;
+}
+
+}  // namespace
+
+std::vector<std::string> compile(const std::vector<Gemm>& calls) {
+  std::vector<Job> jobs;
+  for (const Gemm& call : calls) {
+    const ops::Outlook outlook(call);
+    add_jobs(jobs, outlook, outlook.problem,
+             ops::plan_for(outlook.problem, outlook.spec, call.options.config).kernel);
+  }
+  return run(jobs);
+}
+
+std::vector<std::string> warm(const Gemm& call) {
+  const ops::Outlook outlook(call);
+  // Past the portfolio's reach, plans change only where another tile starts.
+  std::vector<int64_t> rows;
+  for (int64_t m = 1; m <= outlook.problem.m;
+       m += m < plan::portfolio_rows ? 1 : std::max<int64_t>(16, m / 1024))
+    rows.push_back(m);
+  rows.push_back(outlook.problem.m);
+  std::vector<plan::Kernel> kernels(rows.size());
+  base::parallel_for(rows.size(), [&](size_t i) {
+    kernels[i] = ops::plan_for(with_rows(outlook.problem, rows[i]), outlook.spec, call.options.config).kernel;
+  });
+  std::vector<Job> jobs;
+  for (size_t i = 0; i < rows.size(); ++i)
+    add_jobs(jobs, outlook, with_rows(outlook.problem, rows[i]), kernels[i]);
+  std::vector<std::string> names = run(jobs);
+  if (outlook.device != nullptr) {
+    for (const Job& job : jobs) outlook.device->load(job.source);
+  }
+  return names;
+}
+
+}  // namespace kukri

@@ -1,0 +1,235 @@
+#include "ops/program.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "plan/knobs.hpp"
+#include "plan/source.hpp"
+
+namespace kukri::ops {
+namespace {
+
+using plan::NodeType;
+using plan::Problem;
+using plan::Strided;
+
+Operand operand_of(const Strided& array) {
+  Operand operand{.row_stride = array.row_stride,
+                  .column_stride = array.column_stride,
+                  .eviction = arch::Eviction::normal};
+  std::ranges::copy(array.batch_strides, operand.batch_strides);
+  return operand;
+}
+
+/// With an `array`, the axes along which it is broadcast have an extent of 1.
+Extents extents_of(const Problem& problem, int64_t rows, int64_t columns, const Strided* array = nullptr) {
+  Extents extents{
+      .m = static_cast<int>(rows), .n = static_cast<int>(columns), .k = static_cast<int>(problem.k)};
+  for (int axis = 0; axis < problem.batch_rank; ++axis) {
+    const bool broadcast = array != nullptr && array->batch_strides[axis] == 0;
+    extents.batch[axis] = Divisor::of(broadcast ? 1 : std::max(1, static_cast<int>(problem.batch[axis])));
+  }
+  return extents;
+}
+
+}  // namespace
+
+WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan) {
+  const plan::Kernel& kernel = plan.kernel;
+  WorkspaceLayout layout{std::vector<int64_t>(problem.arrays.size(), -1),
+                         plan::partial_bytes(kernel, plan.launch)};
+  const auto reserve = [&](int array, int64_t bytes) {
+    layout.offsets[array] = layout.bytes;
+    layout.bytes += round_up(bytes, 256);
+  };
+  for (const plan::Side* side : {&kernel.rows, &kernel.columns}) {
+    for (int array = side->first_array;
+         side->repacked && array < side->first_array + side->shape.format.parts; ++array) {
+      reserve(array, plan::repacked_bytes(problem, *side, problem.arrays[array]));
+    }
+  }
+  for (const plan::PlacedNode& node : kernel.nodes) {
+    if (node.state_bytes == 0) continue;
+    const auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
+    reserve(node.slot.operand, problem.batches() * parts * outputs * node.state_bytes);
+  }
+  return layout;
+}
+
+// A kernel that starts early would sit on the SMs that max_sms is to leave free.
+Program::Program(device::Device& device, const Problem& problem, const plan::Plan& plan, const Config& config)
+    : device_(device), workspace_(lay_out_workspace(problem, plan)), dependent_(!config.max_sms) {
+  const plan::Kernel& kernel = plan.kernel;
+  const ScheduleRequest& request = plan.launch.request;
+  promotion_ = plan::knob(config, "promo", 128);
+  for (size_t array = 0; array < problem.arrays.size(); ++array) {
+    operands_.push_back(operand_of(std::cmp_greater(array, problem.b_count)
+                                       ? kernel.oriented(problem.arrays[array])
+                                       : problem.arrays[array]));
+  }
+  for (size_t step = 0; step < problem.steps.size(); ++step) {
+    if (kernel.nodes[step].state_bytes > 0) add_finish(problem, kernel, step);
+  }
+  if (problem.empty()) return;
+
+  if (!kernel.by_warps()) {
+    add_factors(problem, kernel.rows, request.cluster_n);
+    add_factors(problem, kernel.columns, request.cluster_m);
+  }
+  for (const plan::PlacedNode& node : kernel.nodes) {
+    if (!node.uses_tma()) continue;
+    const Strided array = kernel.oriented(problem.arrays[node.slot.operand]);
+    const TileFormat piece = kernel.epilogue.piece(bytes_of(array.type));
+    add_map(problem, node.slot.operand, array, kernel.rows.extent, kernel.columns.extent, piece.rows, piece);
+  }
+  constexpr std::array hints{arch::Eviction::normal, arch::Eviction::first, arch::Eviction::last};
+  operands_[0].eviction = hints[plan::knob(config, "ea", 0)];
+  operands_[1].eviction = hints[plan::knob(config, "eb", 0)];
+  operands_.back().eviction = hints[plan::knob(config, "ed", 0)];
+  arguments_ = {.stages = Divisor::of(std::max(plan.launch.stages, 1)),
+                .maps = kernel.maps,
+                .prefetch_steps = plan::knob(config, "pre", 0),
+                .schedule = TileSchedule::of(request),
+                .extents = extents_of(problem, kernel.rows.extent, kernel.columns.extent)};
+  launch_ = {.grid = {kernel.by_warps() ? request.workers / WarpShape::block_warps
+                                        : int64_t{request.workers} * plan.launch.cluster_size(),
+                      1, 1},
+             .threads = kernel.threads(),
+             .cluster = plan.launch.cluster_size(),
+             .shared_bytes = kernel.shared_bytes(plan.launch.stages)};
+  if (kernel.repack) repack_ = &device.load(plan::repack_source(problem));
+  product_ = &device.load(plan::product_source(problem, kernel));
+}
+
+void Program::add_factors(const Problem& problem, const plan::Side& side, int sharers) {
+  const OperandFormat& format = side.shape.format;
+  const int64_t rows = format.k_major ? side.extent : problem.k;
+  const int64_t columns = format.k_major ? problem.k : side.extent;
+  const auto stored = [&](const Strided& array) { return format.k_major ? array : array.transposed(); };
+  for (int index = side.first_array; index < side.first_array + format.parts; ++index) {
+    Strided array = problem.arrays[index];
+    if (side.repacked) {
+      const Strided copy = plan::repacked(problem, side, array);
+      const auto chunks = static_cast<int>(plan::repacked_bytes(problem, side, array) / int{sizeof(Chunk)});
+      repack_arguments_.jobs[repack_arguments_.count++] = {
+          .from = operand_of(stored(array)),
+          .extents = extents_of(problem, rows, columns, &array),
+          .rows = Divisor::of(static_cast<int>(rows)),
+          .row_chunks = Divisor::of(static_cast<int>(stored(copy).row_stride / 8)),
+          .chunks = chunks,
+          .first_block = static_cast<int>(repack_launch_.grid[0])};
+      repack_launch_.grid[0] += ceil_div(chunks, helper_threads * RepackLaunch::thread_chunks);
+      repacked_arrays_.push_back(index);
+      array = copy;
+      operands_[index] = operand_of(copy);
+    }
+    if (side.shape.loading == Loading::tma) {
+      add_map(problem, index, stored(array), rows, columns, format.part().rows / sharers, format.part());
+    }
+  }
+}
+
+void Program::add_map(const Problem& problem, int array, const Strided& strided, int64_t rows,
+                      int64_t columns, int box_rows, const TileFormat& format) {
+  const int bytes = format.element_bytes;
+  device::TensorMapSpec spec{.element_bytes = bytes,
+                             .rank = 2 + problem.batch_rank,
+                             .extents = {columns, rows},
+                             .stride_bytes = {0, strided.row_stride * bytes},
+                             .box = {format.slab_columns(), box_rows, 1, 1, 1},
+                             .swizzle_bytes = format.slab_bytes() > 16 ? format.slab_bytes() : 0,
+                             .l2_promotion_bytes = promotion_};
+  for (int axis = 0; axis < problem.batch_rank; ++axis) {
+    spec.extents[axis + 2] = strided.batch_strides[axis] != 0 ? problem.batch[axis] : 1;
+    spec.stride_bytes[axis + 2] = strided.batch_strides[axis] * bytes;
+  }
+  // An axis of one element still needs a stride that the driver accepts.
+  for (int axis = 1; axis < spec.rank; ++axis) {
+    if (spec.extents[axis] == 1) spec.stride_bytes[axis] = round_up(columns * bytes, 16);
+  }
+  maps_.push_back({array, spec});
+}
+
+void Program::add_finish(const Problem& problem, const plan::Kernel& kernel, size_t index) {
+  const plan::Step& step = problem.steps[index];
+  const plan::PlacedNode& node = kernel.nodes[index];
+  const Strided& array = problem.arrays[step.index];
+  auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
+  const int64_t matrices = step.along_batch ? 1 : problem.batches();
+  if (step.along_batch) parts *= problem.batches();
+  // While the product runs, the operand is the states, and its strides make a flat index.
+  operands_[step.index] =
+      operand_of(kernel.oriented({.row_stride = problem.n,
+                                  .column_stride = 1,
+                                  .batch_strides = {step.along_batch ? problem.m * problem.n : 0}}));
+  if (matrices * outputs == 0) return;
+
+  // The order of merging depends on the parts alone, so a row's result does not depend on M.
+  const bool whole = node.type == NodeType::matrix_reduction;
+  const int lanes =
+      whole ? helper_threads
+            : static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(ceil_div(parts, 32)), 32));
+  const auto blocks = static_cast<int>(ceil_div(outputs, helper_threads / lanes));
+  finishes_.push_back({.array = step.index,
+                       .kernel = &device_.load(plan::finish_source(problem, step)),
+                       .arguments = {.to = operand_of(step.along_rows ? array : array.transposed()),
+                                     .extents = extents_of(problem, 1, outputs),
+                                     .parts = static_cast<int>(parts),
+                                     .lanes = lanes,
+                                     .matrix_blocks = Divisor::of(blocks)},
+                       .launch = {.grid = {blocks * matrices, 1, 1},
+                                  .threads = helper_threads,
+                                  .shared_bytes = helper_threads * node.state_bytes}});
+}
+
+void Program::launch(const device::Kernel& kernel, device::Launch launch, void* stream,
+                     void** arguments) const {
+  launch.stream = stream;
+  launch.dependent = dependent_;
+  device_.launch(kernel, launch, arguments);
+}
+
+void Program::run(const Call& call, void* workspace, void* stream) const {
+  const auto in_workspace = [&](int array) {
+    return static_cast<char*>(workspace) + workspace_.offsets[array];
+  };
+  if (product_ != nullptr) {
+    std::vector<Operand> operands = operands_;
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      operands[i].data = workspace_.offsets[i] < 0 ? call.arguments[i].view.data : in_workspace(i);
+    }
+    // A kernel with no maps still has room for one.
+    std::vector<arch::TensorMap> maps(std::max<size_t>(maps_.size(), 1));
+    for (size_t i = 0; i < maps_.size(); ++i) {
+      device::TensorMapSpec spec = maps_[i].spec;
+      spec.base = operands[maps_[i].array].data;
+      maps[i] = device_.encode(spec);
+    }
+    GemmLaunch arguments = arguments_;
+    if (arguments.schedule.shared_tiles > 0)
+      arguments.split = {static_cast<Chunk*>(workspace), device_.counters(stream)};
+
+    if (repack_ != nullptr) {
+      RepackLaunch repack = repack_arguments_;
+      for (int job = 0; job < repack.count; ++job) {
+        repack.jobs[job].from.data = call.arguments[repacked_arrays_[job]].view.data;
+        repack.jobs[job].to = reinterpret_cast<Chunk*>(in_workspace(repacked_arrays_[job]));
+      }
+      std::array<void*, 1> parameters{&repack};
+      launch(*repack_, repack_launch_, stream, parameters.data());
+    }
+    std::array<void*, 4> parameters{maps.data(), &arguments, operands.data(),
+                                    const_cast<Number*>(call.numbers.data())};
+    launch(*product_, launch_, stream, parameters.data());
+  }
+  for (const Finish& finish : finishes_) {
+    FinishLaunch arguments = finish.arguments;
+    arguments.states = in_workspace(finish.array);
+    arguments.to.data = call.arguments[finish.array].view.data;
+    std::array<void*, 1> parameters{&arguments};
+    launch(*finish.kernel, finish.launch, stream, parameters.data());
+  }
+}
+
+}  // namespace kukri::ops

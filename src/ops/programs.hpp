@@ -1,0 +1,23 @@
+// The plan that a call gets, and the programs that this process keeps ready.
+#pragma once
+
+#include <memory>
+
+#include "ops/program.hpp"
+
+namespace kukri::ops {
+
+struct ChosenPlan : plan::Plan {
+  bool tuned = false;
+};
+
+/// The winner that `tune` stored, if there is one and `config` is empty. Otherwise the planner's choice.
+ChosenPlan plan_for(const plan::Problem& problem, const device::Spec& device, const Config& config);
+
+std::shared_ptr<const Program> program_for(device::Device& device, const plan::Problem& problem,
+                                           const Config& config);
+
+/// After the stored tuning has changed.
+void forget_programs();
+
+}  // namespace kukri::ops

@@ -1,0 +1,193 @@
+#include "plan/kernel.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+namespace kukri::plan {
+namespace {
+
+using enum Action::Kind;
+
+/// A larger operand is read where it lies.
+constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
+/// Matrices past this much shared memory move directly, and leave the rest to the stages.
+constexpr int most_staging_bytes = 100 << 10;
+
+Loading loading_of(const Problem& problem, const Strided& array, int64_t rows, int64_t columns) {
+  if (suits_tma(problem, array, rows, columns)) return Loading::tma;
+  return columns == 1 || array.column_stride == 1 ? Loading::shifted : Loading::elements;
+}
+
+Side make_side(const Problem& problem, int first_array, int parts, int64_t extent, OperandFormat format,
+               bool repack) {
+  const auto arrays = std::span(problem.arrays).subspan(first_array, parts);
+  Loading along_k = Loading::tma;
+  Loading along_extent = Loading::tma;
+  bool broadcast = false;
+  for (const Strided& array : arrays) {
+    along_k = std::max(along_k, loading_of(problem, array, extent, problem.k));
+    along_extent = std::max(along_extent, loading_of(problem, array.transposed(), problem.k, extent));
+    broadcast |= (extent > 1 && array.row_stride == 0) || (problem.k > 1 && array.column_stride == 0);
+  }
+  // An axis of one element counts as contiguous, but a copy that runs along it moves one element at a time.
+  if (extent == 1 && problem.k > 1 && along_k == Loading::shifted) along_extent = Loading::elements;
+  if (problem.k == 1 && extent > 1 && along_extent == Loading::shifted) along_k = Loading::elements;
+  format.k_major = along_k != along_extent ? along_k < along_extent
+                   : along_k == Loading::elements
+                       ? std::abs(arrays[0].column_stride) <= std::abs(arrays[0].row_stride)
+                       : problem.k > 1;
+  format.parts = parts;
+  Side side{.first_array = first_array, .extent = extent, .shape = {format, std::min(along_k, along_extent)}};
+  side.repacked =
+      repack && side.shape.loading != Loading::tma && !broadcast && problem.batch_rank <= 3 &&
+      std::ranges::all_of(arrays, [&](const Strided& array) {
+        return double(extent) * double(problem.k) * double(distinct_matrices(problem, array)) < 1e12 &&
+               repacked_bytes(problem, side, array) <= largest_copy_bytes;
+      });
+  if (side.repacked) side.shape.loading = Loading::tma;
+  return side;
+}
+
+int state_bytes(const Problem& problem, const Step& step) {
+  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? 4 : 8;
+  if (!step.reduction->gives_index) return step.reduction->real ? 2 * value : value;
+  return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
+}
+
+NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& step) {
+  if (step.kind == reduce) {
+    if (step.along_rows && step.along_columns) return NodeType::matrix_reduction;
+    return step.along_columns != kernel.swapped ? NodeType::row_reduction : NodeType::column_reduction;
+  }
+  if (step.kind != operand && step.kind != store) return NodeType::none;
+  const Strided array = kernel.oriented(problem.arrays[step.index]);
+  const int bytes = bytes_of(array.type);
+  const bool staged = !kernel.by_warps() && array.column_stride == 1 && kernel.columns.extent >= 8 &&
+                      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <= most_staging_bytes;
+  const bool tma = staged && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
+  if (step.kind == store) {
+    if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
+    return staged ? NodeType::shifted_store : NodeType::direct_store;
+  }
+  if (array.column_stride == 0) return NodeType::row_values;
+  if (array.row_stride == 0) return NodeType::column_values;
+  return tma ? NodeType::tma_load : NodeType::direct_load;
+}
+
+int node_bytes(const Problem& problem, const EpilogueShape& shape, const Step& step, const PlacedNode& node) {
+  switch (node.type) {
+    case NodeType::tma_load:
+      return shape.staged_load_bytes(bytes_of(problem.arrays[step.index].type));
+    case NodeType::tma_store:
+    case NodeType::shifted_store:
+      return shape.staging_bytes(bytes_of(problem.arrays[step.index].type));
+    case NodeType::column_reduction:
+      return shape.meeting_bytes(shape.columns, node.state_bytes);
+    case NodeType::matrix_reduction:
+      return shape.meeting_bytes(1, node.state_bytes);
+    default:
+      return 0;
+  }
+}
+
+void place_nodes(const Problem& problem, Kernel& kernel) {
+  kernel.nodes.reserve(problem.steps.size());
+  for (const Step& step : problem.steps) {
+    const PlacedNode node{
+        .type = node_type(problem, kernel, step),
+        .slot = {.operand = step.index, .map = kernel.maps, .shared = kernel.epilogue_bytes},
+        .state_bytes = step.kind == reduce ? state_bytes(problem, step) : 0};
+    kernel.maps += node.uses_tma() ? 1 : 0;
+    kernel.epilogue_bytes += node_bytes(problem, kernel.epilogue, step, node);
+    kernel.needs_whole_team |=
+        node.type == NodeType::column_reduction || node.type == NodeType::matrix_reduction;
+    kernel.nodes.push_back(node);
+  }
+}
+
+}  // namespace
+
+Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
+  Kernel kernel{choice};
+  const Tile& tile = choice.tile;
+  const auto side = [&](bool of_b, int tile_extent) {
+    return make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
+                     {.extent = tile_extent, .depth = tile.k}, choice.repack && !kernel.by_warps());
+  };
+  kernel.rows = side(choice.swapped, tile.m);
+  kernel.columns = side(!choice.swapped, tile.n);
+  kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
+  kernel.block = {.a = kernel.rows.shape,
+                  .b = kernel.columns.shape,
+                  .team_warpgroups = choice.consumers == Consumers::cooperative && tile.m % 128 == 0 ? 2 : 1,
+                  .teams = choice.consumers == Consumers::ping_pong ? 2 : 1,
+                  .batch_rank = problem.batch_rank};
+  kernel.epilogue = {.rows = tile.m,
+                     .columns = tile.n,
+                     .team_warps = kernel.by_warps() ? 1 : kernel.block.team_warps(),
+                     .teams = kernel.by_warps() ? WarpShape::block_warps : kernel.block.teams,
+                     .block_stride = kernel.by_warps() ? 16 : 64,
+                     .batch_rank = problem.batch_rank};
+  for (const Step& step : problem.steps) {
+    if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
+  }
+  for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
+    if (shape.loading == Loading::tma && !kernel.by_warps()) kernel.maps += shape.format.parts;
+  }
+  place_nodes(problem, kernel);
+  return kernel;
+}
+
+const char* fault_of(const Problem& problem, const Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  if (problem.has(reduce_groups) && (kernel.swapped || tile.n % kernel.epilogue.span != 0)) {
+    return "reduce_groups needs a tile whose N is a multiple of its group";
+  }
+  if (kernel.by_warps()) {
+    return kernel.swapped || tile.m * tile.n > 2048 || (tile.m + tile.n) * tile.k > 4096
+               ? "a warp's tile has at most 2048 sums and 4096 inputs, such as 32x32x32"
+               : nullptr;
+  }
+  if (tile.m % 64 != 0) return "one of M and N must be a multiple of 64";
+  if (tile.k % 64 != 0) return "K must be 64, 128, 192 or 256";
+  if (tile.n * kernel.block.b.format.parts > 256) return "with two Bs, N is at most 128";
+  if (kernel.block.thread_sums() > kernel.block.most_thread_sums()) {
+    return kernel.block.loads_by_threads()
+               ? "without TMA, a thread holds at most 128 sums; try 128x128"
+               : "a thread holds at most 208 sums; try 128x256 cooperative or 128x192";
+  }
+  return nullptr;
+}
+
+Strided repacked(const Problem& problem, const Side& side, const Strided& array) {
+  const bool k_major = side.shape.format.k_major;
+  const int64_t length = k_major ? problem.k : side.extent;
+  // Long rows start on cache lines, so that a box's row is one line and not two.
+  const int64_t pitch = round_up(length, length < 256 ? 8 : 64);
+  Strided copy{.type = array.type, .row_stride = k_major ? pitch : 1, .column_stride = k_major ? 1 : pitch};
+  int64_t stride = pitch * (k_major ? side.extent : problem.k);
+  for (int axis = 0; axis < problem.batch_rank; ++axis) {
+    if (array.batch_strides[axis] == 0) continue;
+    copy.batch_strides[axis] = stride;
+    stride *= problem.batch[axis];
+  }
+  return copy;
+}
+
+int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& array) {
+  const Strided copy = repacked(problem, side, array);
+  const int64_t matrix =
+      side.shape.format.k_major ? copy.row_stride * side.extent : copy.column_stride * problem.k;
+  return matrix * distinct_matrices(problem, array) * bytes_of(array.type);
+}
+
+ReductionExtents reduction_extents(const Kernel& kernel, NodeType type) {
+  const int64_t tiles_m = ceil_div(kernel.rows.extent, kernel.tile.m);
+  const int64_t tiles_n = ceil_div(kernel.columns.extent, kernel.tile.n);
+  if (type == NodeType::row_reduction) return {tiles_n, kernel.rows.extent};
+  if (type == NodeType::column_reduction) return {tiles_m, kernel.columns.extent};
+  return {tiles_m * tiles_n, 1};
+}
+
+}  // namespace kukri::plan

@@ -1,0 +1,90 @@
+// One kernel for one problem: everything that is decided at compile time.
+#pragma once
+
+#include <vector>
+
+#include "kukri/config.hpp"
+#include "kukri/kernel/block_shape.hpp"
+#include "kukri/kernel/epilogue/shape.hpp"
+#include "kukri/kernel/warp_shape.hpp"
+#include "plan/problem.hpp"
+
+namespace kukri::plan {
+
+/// What the planner chooses. The rest follows from the problem.
+struct KernelChoice {
+  Consumers consumers = Consumers::cooperative;
+  Tile tile;             ///< As the kernel sees it.
+  bool swapped = false;  ///< The kernel computes the transpose, Bᵀ·Aᵀ, and its rows are D's columns.
+  bool repack = false;
+
+  bool operator==(const KernelChoice&) const = default;
+};
+
+/// One of the kernel's two operands. They are its first arrays.
+struct Side {
+  int first_array = 0;  ///< In the problem.
+  int64_t extent = 0;
+  bool repacked = false;
+  OperandShape shape;
+};
+
+/// The device node that serves a step.
+enum class NodeType : uint8_t {
+  none,
+  row_values,
+  column_values,
+  direct_load,
+  tma_load,
+  direct_store,
+  shifted_store,
+  tma_store,
+  row_reduction,
+  column_reduction,
+  matrix_reduction,
+};
+
+struct PlacedNode {
+  NodeType type = NodeType::none;
+  Slot slot;
+  int state_bytes = 0;  ///< Of a reduction.
+
+  bool uses_tma() const { return type == NodeType::tma_load || type == NodeType::tma_store; }
+};
+
+struct Kernel : KernelChoice {
+  Side rows;
+  Side columns;
+  BlockShape block;  ///< Unless the consumers are single warps.
+  EpilogueShape epilogue;
+  std::vector<PlacedNode> nodes;  ///< One for each step.
+  int maps = 0;
+  int epilogue_bytes = 0;
+  bool needs_whole_team = false;
+
+  bool by_warps() const { return consumers == Consumers::warp; }
+  int threads() const { return by_warps() ? 32 * WarpShape::block_warps : block.threads(); }
+  int shared_bytes(int stages) const {
+    return by_warps() ? epilogue_bytes : barrier_bytes + epilogue_bytes + stages * block.stage_bytes();
+  }
+  /// One of the epilogue's arrays, as the kernel sees it.
+  Strided oriented(const Strided& array) const { return swapped ? array.transposed() : array; }
+};
+
+Kernel make_kernel(const Problem& problem, const KernelChoice& choice);
+
+/// Why the kernel cannot be built, or null.
+const char* fault_of(const Problem& problem, const Kernel& kernel);
+
+/// The aligned copy of one of a side's arrays.
+Strided repacked(const Problem& problem, const Side& side, const Strided& array);
+int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& array);
+
+/// How many states a reduction leaves for each output element and matrix, and how many elements there are.
+struct ReductionExtents {
+  int64_t parts;
+  int64_t outputs;
+};
+ReductionExtents reduction_extents(const Kernel& kernel, NodeType type);
+
+}  // namespace kukri::plan

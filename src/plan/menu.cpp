@@ -1,0 +1,167 @@
+#include "plan/menu.hpp"
+
+#include <algorithm>
+
+#include "base/refuse.hpp"
+
+namespace kukri::plan {
+namespace {
+
+using base::refuse;
+using enum Consumers;
+
+struct Family {
+  Consumers consumers;
+  int rows;
+  std::vector<int> columns;
+  int depth = 64;
+};
+
+/// Odd widths are there to fill the last wave.
+const std::vector<Family>& families() {
+  static const std::vector<Family> all{
+      {cooperative, 64, {16, 32, 48, 64, 96, 128, 192, 256}},
+      {cooperative, 128, {16, 32, 64, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256}},
+      {cooperative, 256, {64, 128, 144, 160, 176, 192}},
+      {ping_pong, 64, {16, 32, 64, 128, 256}},
+      {ping_pong, 128, {16, 32, 64, 96, 128, 160, 192, 208}},
+      {ping_pong, 192, {128}},
+      {warp, 16, {16, 32, 64, 128}, 16},
+      {warp, 16, {16}, 64},
+      {warp, 32, {32}, 16},
+  };
+  return all;
+}
+
+/// Whether the first matrix that is stored lies by columns, so that the transposed product writes it in rows.
+bool prefers_swapped(const Problem& problem) {
+  const auto first = std::ranges::find(problem.steps, Action::Kind::store, &Step::kind);
+  return first != problem.steps.end() && problem.arrays[first->index].row_stride == 1 && problem.n > 1;
+}
+
+/// A tile of D, turned the way that the kernel can build it. Config names tiles so, without their
+/// orientation.
+Kernel orient(const Problem& problem, Consumers consumers, Tile tile, bool repack) {
+  const auto make = [&](bool swapped) {
+    return make_kernel(problem, {consumers, swapped ? Tile{tile.n, tile.m, tile.k} : tile, swapped, repack});
+  };
+  const bool swapped = tile.m % 64 != 0 ? tile.n % 64 == 0 && consumers != warp : prefers_swapped(problem);
+  Kernel kernel = make(swapped);
+  if (fault_of(problem, kernel) == nullptr) return kernel;
+  Kernel other = make(!swapped);
+  return fault_of(problem, other) == nullptr ? other : kernel;
+}
+
+/// Whether the epilogue's own values would fit in the registers that the sums leave.
+bool leaves_registers(const Problem& problem, const Kernel& kernel) {
+  if (kernel.by_warps()) return true;
+  int needed = 24 + kernel.epilogue.span / 2 * (problem.steps.size() > 2 ? 2 : 1);
+  for (const PlacedNode& node : kernel.nodes) {
+    const bool direct = node.type == NodeType::direct_load || node.type == NodeType::direct_store;
+    needed += node.type == NodeType::none || node.type == NodeType::tma_store ? 0
+              : direct                                                        ? 20
+                                                                              : 4 + node.state_bytes;
+  }
+  const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
+  return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;
+}
+
+/// The tiles of D to consider, with their consumers.
+std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const Config& config) {
+  std::vector<std::pair<Consumers, Tile>> tiles;
+  const auto add = [&](Consumers consumers, Tile tile) {
+    // mma.sync and wgmma are not promised to round alike.
+    const bool allowed =
+        config.consumers ? *config.consumers == consumers : consumers != warp || !config.batch_invariant;
+    if (allowed && std::ranges::find(tiles, std::pair(consumers, tile)) == tiles.end())
+      tiles.emplace_back(consumers, tile);
+  };
+  if (config.tile) {
+    for (const Consumers consumers : {cooperative, ping_pong}) add(consumers, *config.tile);
+    if (config.consumers || (config.tile->m % 64 != 0 && config.tile->n % 64 != 0 && !config.batch_invariant))
+      add(warp, *config.tile);
+    return tiles;
+  }
+  // The order of a reduction follows the tile, so a batch-invariant one has a single tile.
+  if (config.batch_invariant && problem.has(Action::Kind::reduce)) {
+    add(config.consumers.value_or(ping_pong), {64, 128, config.consumers == warp ? 16 : 64});
+    return tiles;
+  }
+  const bool swapped = prefers_swapped(problem);
+  for (const Family& family : families()) {
+    for (const int columns : family.columns) {
+      const int n = family.consumers != warp && problem.b_count > 1 && columns > 128
+                        ? round_up(columns / 2, 16)
+                        : columns;
+      if (!swapped || family.consumers == warp || problem.has(Action::Kind::reduce_groups))
+        add(family.consumers, {family.rows, n, family.depth});
+      if (family.consumers == warp) continue;
+      // A narrow extent goes on wgmma's N, which can be less than 64.
+      if (swapped || (n < 64 && problem.m <= 128)) add(family.consumers, {n, family.rows, family.depth});
+      if (swapped && n < 64 && problem.n <= 128) add(family.consumers, {family.rows, n, family.depth});
+    }
+  }
+  return tiles;
+}
+
+}  // namespace
+
+void check_config(const Config& config, const device::Spec& device) {
+  if (device.arch != 90)
+    refuse("{} is sm_{}, and Kukri's products run on sm_90 only.", device.name, device.arch);
+  if (config.arch && !config.arch->starts_with("sm90"))
+    refuse("arch = '{}' is unknown. Choose sm90.", *config.arch);
+  if (const auto& tile = config.tile) {
+    for (const int extent : {tile->m, tile->n, tile->k}) {
+      if (extent < 16 || extent > 256 || extent % 16 != 0) {
+        refuse("tile = {}x{}x{} does not fit: each extent must be a multiple of 16, from 16 to 256.", tile->m,
+               tile->n, tile->k);
+      }
+    }
+  }
+  if (const auto& cluster = config.cluster) {
+    if (std::min({cluster->m, cluster->n, cluster->k}) < 1 ||
+        std::max({cluster->m, cluster->n, cluster->k}) > 8 || cluster->size() > 8) {
+      refuse("cluster = {}x{}x{} does not fit: a cluster has from 1 to 8 blocks.", cluster->m, cluster->n,
+             cluster->k);
+    }
+  }
+  if (config.stages && (*config.stages < 2 || *config.stages > max_stages)) {
+    refuse("stages = {} is out of range. Choose from 2 to {}, as shared memory allows.", *config.stages,
+           max_stages);
+  }
+  if (config.split_k && *config.split_k < 1) refuse("split_k = {} must be at least 1.", *config.split_k);
+  if (config.max_sms && *config.max_sms < 1) refuse("max_sms = {} must be at least 1.", *config.max_sms);
+  const bool splits = config.split_k.value_or(1) > 1 || config.cluster.value_or(Cluster{}).k > 1;
+  if (splits && config.schedule == Schedule::data_parallel) {
+    refuse("schedule = data_parallel does not split K, but {} does. Use schedule = split_k.",
+           to_string(config));
+  }
+  if (config.batch_invariant &&
+      (splits || config.schedule.value_or(Schedule::data_parallel) != Schedule::data_parallel)) {
+    refuse("batch_invariant keeps K whole, but {} splits it. Leave out one or the other.", to_string(config));
+  }
+}
+
+std::vector<Kernel> menu(const Problem& problem, const Config& config) {
+  std::vector<Kernel> kernels, crowded;
+  const char* fault = "no kernel has such consumers";
+  for (const auto& [consumers, tile] : tiles_for(problem, config)) {
+    for (const bool repack : {false, true}) {
+      if (config.repack.value_or(repack) != repack) continue;
+      Kernel kernel = orient(problem, consumers, tile, repack);
+      if (repack && !kernel.repack && !config.repack) continue;
+      if (const char* why = fault_of(problem, kernel)) {
+        if (consumers != warp || config.consumers == warp) fault = why;
+        continue;
+      }
+      const bool aligned = !kernel.block.loads_by_threads();
+      (leaves_registers(problem, kernel) ? kernels : crowded).push_back(std::move(kernel));
+      if (aligned) break;
+    }
+  }
+  if (kernels.empty() && crowded.empty()) refuse("{} does not fit: {}.", to_string(config), fault);
+  return kernels.empty() ? crowded : kernels;
+}
+
+}  // namespace kukri::plan

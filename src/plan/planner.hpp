@@ -1,0 +1,28 @@
+// Chooses a kernel and a launch. These are pure functions of problem, device and Config.
+#pragma once
+
+#include <vector>
+
+#include "plan/schedule.hpp"
+
+namespace kukri::plan {
+
+struct Plan {
+  Kernel kernel;
+  Launch launch;
+};
+
+/// Up to this M, the products with one B share a portfolio of at most `portfolio_size` kernels.
+inline constexpr int64_t portfolio_rows = 8192;
+inline constexpr size_t portfolio_size = 10;
+
+/// The plan with the least estimated time. Throws std::invalid_argument if `config` does not fit.
+Plan choose(const Problem& problem, const device::Spec& device, const Config& config);
+
+/// Every plan that `config` allows, in or out of the portfolio, fastest first.
+std::vector<Plan> rank(const Problem& problem, const device::Spec& device, const Config& config);
+
+/// The Config that gives exactly this plan. `asked` supplies what a plan does not record.
+Config config_of(const Plan& plan, const Config& asked);
+
+}  // namespace kukri::plan

@@ -1,0 +1,64 @@
+#include "plan/problem.hpp"
+
+#include <algorithm>
+
+namespace kukri::plan {
+
+int64_t Problem::batches() const {
+  int64_t count = 1;
+  for (int axis = 0; axis < batch_rank; ++axis) count *= batch[axis];
+  return count;
+}
+
+bool Problem::has(Action::Kind kind) const {
+  return std::ranges::find(steps, kind, &Step::kind) != steps.end();
+}
+
+double Problem::flops() const {
+  return 2.0 * double(m) * double(n) * double(k) * double(batches() * b_count);
+}
+
+std::string Problem::key() const {
+  std::string key;
+  key.reserve(512);
+  const auto put = [&](const auto&... values) {
+    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)),
+     ...);  // NOLINT(bugprone-sizeof-expression)
+  };
+  put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size());
+  for (int axis = 0; axis < batch_rank; ++axis) put(batch[axis]);
+  for (const Strided& array : arrays) {
+    put(array.type, array.misalignment != 0, array.row_stride, array.column_stride);
+    for (int axis = 0; axis < batch_rank; ++axis) put(array.batch_strides[axis]);
+  }
+  for (const Step& step : steps) {
+    put(step.kind, step.domain, step.cast_to, step.index, step.operation, step.reduction, step.along_rows,
+        step.along_columns, step.along_batch, static_cast<int>(step.inputs.size()));
+    for (const int input : step.inputs) put(input);
+    if (!step.function) continue;
+    for (const std::string& parameter : step.function->parameters) key += parameter + ',';
+    put(step.function->body.size());
+    key += step.function->body;
+  }
+  return key;
+}
+
+bool suits_tma(const Problem& problem, const Strided& array, int64_t rows, int64_t columns) {
+  const auto allowed = [&](int64_t stride) {
+    const int64_t bytes = stride * bytes_of(array.type);
+    return bytes >= 0 && bytes % 16 == 0 && bytes < int64_t{1} << 40;
+  };
+  // A tensor map has five axes. Only those of the batch can be broadcast, by their coordinates.
+  return array.misalignment == 0 && problem.batch_rank <= 3 && (columns == 1 || array.column_stride == 1) &&
+         (rows == 1 || (array.row_stride != 0 && allowed(array.row_stride))) &&
+         std::ranges::all_of(array.batch_strides, allowed);
+}
+
+int64_t distinct_matrices(const Problem& problem, const Strided& array) {
+  int64_t count = 1;
+  for (int axis = 0; axis < problem.batch_rank; ++axis)
+    count *= array.batch_strides[axis] != 0 ? problem.batch[axis] : 1;
+  return count;
+}
+
+}  // namespace kukri::plan

@@ -1,0 +1,92 @@
+// A checked call without its addresses and values: all that planning and compiling depend on.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kukri/kernel/arguments.hpp"
+#include "plan/operations.hpp"
+
+namespace kukri::plan {
+
+/// What an epilogue does at one node, apart from its inputs.
+struct Action {
+  enum class Kind : uint8_t {
+    accumulator,  ///< `index` is which B.
+    number,       ///< `index` is its place among the call's numbers.
+    operand,      ///< `index` is its array.
+    row_index,
+    column_index,
+    apply,
+    user_function,
+    cast,
+    reduce_groups,  ///< `index` is the columns in a group.
+    reduce,         ///< `index` is the array that receives it.
+    store,          ///< The same.
+  };
+
+  Kind kind = Kind::accumulator;
+  Domain domain = Domain::real;  ///< Of its result.
+  DType cast_to = DType::f32;
+  int index = 0;
+  const Operation* operation = nullptr;
+  const Reduction* reduction = nullptr;
+  std::shared_ptr<const UserFunction> function;
+  bool along_rows = false;  ///< The axes that a reduction drops.
+  bool along_columns = false;
+  bool along_batch = false;
+
+  bool operator==(const Action&) const = default;
+};
+
+/// Its inputs are earlier steps.
+struct Step : Action {
+  std::vector<int> inputs;
+
+  bool operator==(const Step&) const = default;
+};
+
+/// An array, broadcast to the product's axes. An axis of extent 1 has stride 0.
+struct Strided {
+  DType type = DType::f32;
+  int misalignment = 0;  ///< Its address, modulo 16.
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+  std::array<int64_t, max_batch_rank> batch_strides{};
+
+  Strided transposed() const { return {type, misalignment, column_stride, row_stride, batch_strides}; }
+};
+
+struct Problem {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  int batch_rank = 0;
+  std::array<int64_t, max_batch_rank> batch{};  ///< Fastest axis first.
+  int b_count = 1;
+  /// A as M×K, each B as N×K, then the epilogue's as M×N.
+  std::vector<Strided> arrays;
+  std::vector<Step> steps;
+  int numbers = 0;
+  int alpha_array = -1;  ///< If alpha is not the first number.
+
+  int64_t batches() const;
+  bool empty() const { return m == 0 || n == 0 || batches() == 0; }
+  bool has(Action::Kind kind) const;
+  double flops() const;
+
+  /// Equal for problems that one plan and one set of kernels serve. It is quick, and valid in this process
+  /// only.
+  std::string key() const;
+};
+
+/// Whether TMA can move this array's `rows` × `columns` matrices, with the columns as its inner axis.
+bool suits_tma(const Problem& problem, const Strided& array, int64_t rows, int64_t columns);
+
+/// How many different matrices of the batch the array holds.
+int64_t distinct_matrices(const Problem& problem, const Strided& array);
+
+}  // namespace kukri::plan

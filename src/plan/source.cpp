@@ -1,0 +1,251 @@
+#include "plan/source.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "kukri/kernel/helper_launches.hpp"
+
+namespace kukri::plan {
+namespace {
+
+using enum Action::Kind;
+using fmt::format;
+
+std::string_view device_type(DType type) {
+  constexpr std::array names{"half",    "bfloat16", "float",   "double",  "int8_t",
+                             "uint8_t", "int16_t",  "int32_t", "int64_t", "bool"};
+  return names.at(static_cast<size_t>(type));
+}
+
+std::string_view device_type(Domain domain) {
+  return domain == Domain::real ? "float" : domain == Domain::integer ? "int64_t" : "bool";
+}
+
+std::string_view node_template(NodeType type) {
+  constexpr std::array names{"",
+                             "RowValues",
+                             "ColumnValues",
+                             "DirectLoad",
+                             "TmaLoad",
+                             "DirectStore",
+                             "ShiftedStore",
+                             "TmaStore",
+                             "RowReduction",
+                             "ColumnReduction",
+                             "MatrixReduction"};
+  return names.at(static_cast<size_t>(type));
+}
+
+std::string reducer(const Problem& problem, const Step& step) {
+  return "reducers::" + format(fmt::runtime(step.reduction->reducer),
+                               device_type(problem.steps[step.inputs[0]].domain),
+                               step.along_rows && step.along_columns ? "int64_t" : "int");
+}
+
+/// The type of the member that serves a step, if it needs one.
+std::string member_type(const Problem& problem, const Kernel& kernel, const Step& step,
+                        const PlacedNode& node) {
+  if (step.kind == row_index || step.kind == column_index) {
+    return format("Indices<shape, {}>", (step.kind == row_index) != kernel.swapped);
+  }
+  if (step.kind == reduce_groups)
+    return format("GroupReduction<{}, shape, {}>", reducer(problem, step), step.index);
+  if (node.type == NodeType::none) return "";
+  return format("{}<{}, shape, Slot{{.operand = {}, .map = {}, .shared = {}}}>", node_template(node.type),
+                step.kind == reduce ? reducer(problem, step) : device_type(problem.arrays[step.index].type),
+                node.slot.operand, node.slot.map, node.slot.shared);
+}
+
+/// Step i's values are `vi`, and its member is `ni`.
+std::string statement(const Step& step, int i) {
+  const auto define = [&](const std::string& value) { return format("const auto v{} = {};", i, value); };
+  const auto mapped = [&](const std::string& function) {
+    return define(
+        format("map([](auto... x) {{ return {}(x...); }}, v{})", function, fmt::join(step.inputs, ", v")));
+  };
+  switch (step.kind) {
+    case accumulator:
+      return format("const auto& v{} = acc{};", i, step.index);
+    case number:
+      return define(format("map([&](float) -> {} {{ return site.arguments.numbers[{}].{}; }}, acc0)",
+                           device_type(step.domain), step.index,
+                           step.domain == Domain::real ? "real" : "integer"));
+    case operand:
+    case row_index:
+    case column_index:
+      return define(format("n{}.load<{}>(site, at)", i, device_type(step.domain)));
+    case apply:
+      return mapped(format("functions::{}", step.operation->name));
+    case user_function:
+      return mapped(format("user{}::function", i));
+    case cast:
+      return mapped(format("functions::astype<{}>", device_type(step.cast_to)));
+    case reduce_groups:
+      return define(format("n{}.apply(site, at, v{})", i, step.inputs[0]));
+    default:
+      return format("n{}.store(site, at, v{});", i, step.inputs[0]);
+  }
+}
+
+/// `#line` makes the compiler report errors against the user's own lines.
+std::string user_functions(const Problem& problem) {
+  std::string text = problem.has(user_function) ? "#include <kukri/kernel/epilogue/user_math.hpp>\n" : "";
+  for (size_t i = 0; i < problem.steps.size(); ++i) {
+    const auto& function = problem.steps[i].function;
+    if (!function) continue;
+    text += format(
+        "#line 1 \"{0}\"\nnamespace user{1} {{ KUKRI_DEVICE float function(float {2}) {{ {3}\n}} }}\n#line 1 "
+        "\"kernel\"\n",
+        function->name, i, fmt::join(function->parameters, ", float "), function->body);
+  }
+  return text;
+}
+
+std::string graph(const Problem& problem, const Kernel& kernel) {
+  std::string members, hooks, statements;
+  for (int i = 0; i < std::ssize(problem.steps); ++i) {
+    const Step& step = problem.steps[i];
+    if (const std::string type = member_type(problem, kernel, step, kernel.nodes[i]); !type.empty()) {
+      members += format("  {} n{};\n", type, i);
+      hooks += format(" hook(n{});", i);
+    }
+    statements += format("    {}\n", statement(step, i));
+  }
+  const std::string alpha =
+      problem.alpha_array < 0
+          ? "site.arguments.numbers[0].real"
+          : format("convert<float>(*static_cast<const {}*>(site.arguments.operands[{}].data))",
+                   device_type(problem.arrays[problem.alpha_array].type), problem.alpha_array);
+  const EpilogueShape& shape = kernel.epilogue;
+  return format(R"(struct Graph {{
+  static constexpr EpilogueShape shape{{.rows = {}, .columns = {}, .team_warps = {}, .teams = {},
+                                       .block_stride = {}, .span = {}, .batch_rank = {}}};
+  static constexpr int shared_bytes = {};
+  static constexpr bool needs_whole_team = {};
+  static constexpr int parts = {};
+  using Sums = Values<float, shape.span>;
+{}  KUKRI_DEVICE static float alpha(const Site& site) {{ return {}; }}
+  KUKRI_DEVICE void each_node(auto hook) {{{} }}
+  KUKRI_DEVICE void visit(const Site& site, Position at, const Sums& acc0{}) {{
+{}  }}
+}};
+)",
+                shape.rows, shape.columns, shape.team_warps, shape.teams, shape.block_stride, shape.span,
+                shape.batch_rank, kernel.epilogue_bytes, kernel.needs_whole_team, problem.b_count, members,
+                alpha, hooks, problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
+}
+
+std::string operand_shape(const OperandShape& shape) {
+  constexpr std::array loadings{"tma", "shifted", "elements"};
+  return format("{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}}}, Loading::{}}}",
+                shape.format.extent, shape.format.depth, shape.format.k_major, shape.format.parts,
+                loadings.at(size_t(shape.loading)));
+}
+
+std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
+  const std::string_view input = device_type(problem.arrays[0].type);
+  const BlockShape& block = kernel.block;
+  if (kernel.by_warps()) {
+    return format(
+        "  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {}, "
+        ".batch_rank = {}}}>;\n",
+        input, kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count, problem.batch_rank);
+  }
+  const auto loader = [&](char name, const Side& side, int map) {
+    constexpr std::array loaders{"TmaLoader", "ShiftedLoader", "ElementLoader"};
+    return format("{}<{}, shape.{}.format, shape.batch_rank, Slot{{.operand = {}, .map = {}}}>",
+                  loaders.at(size_t(side.shape.loading)), input, name, side.first_array, map);
+  };
+  return format(R"(  static constexpr BlockShape shape{{.a = {}, .b = {},
+                                    .team_warpgroups = {}, .teams = {}, .batch_rank = {}}};
+  using LoaderA = {};
+  using LoaderB = {};
+  using Mainloop = WarpgroupMainloop<{}, shape>;
+)",
+                operand_shape(block.a), operand_shape(block.b), block.team_warpgroups, block.teams,
+                block.batch_rank, loader('a', kernel.rows, 0),
+                loader('b', kernel.columns, block.a.loading == Loading::tma ? block.a.format.parts : 0),
+                input);
+}
+
+jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
+                          const std::string& function) {
+  return {name, format(R"(#include <kukri/kernel/{}.hpp>
+using namespace kukri;
+extern "C" KUKRI_KERNEL({}, 4) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(launch); }}
+)",
+                       header, helper_threads, name, launch, function)};
+}
+
+}  // namespace
+
+std::string kernel_name(const Problem& problem, const Kernel& kernel) {
+  std::string name = format("kukri_gemm_{}_{}x{}x{}_{}", name_of(problem.arrays[0].type), kernel.tile.m,
+                            kernel.tile.n, kernel.tile.k, name_of(kernel.consumers));
+  if (!kernel.by_warps()) {
+    name +=
+        format("_{}{}", kernel.block.a.format.k_major ? 'k' : 'm', kernel.block.b.format.k_major ? 'k' : 'n');
+    if (kernel.block.loads_by_threads()) name += "_unaligned";
+  }
+  if (kernel.swapped) name += "_swapped";
+  if (problem.steps.size() > 2) name += "_fused";
+  return name;
+}
+
+jit::Source product_source(const Problem& problem, const Kernel& kernel) {
+  const std::string name = kernel_name(problem, kernel);
+  std::string includes = format("#include <kukri/kernel/{}.hpp>\n", kernel.by_warps() ? "warp_gemm" : "gemm");
+  const auto include = [&](bool needed, std::string_view header) {
+    if (needed) includes += format("#include <kukri/kernel/epilogue/{}.hpp>\n", header);
+  };
+  include(problem.has(apply) || problem.has(cast), "functions");
+  include(problem.has(operand) || problem.has(row_index) || problem.has(column_index), "loads");
+  include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
+  include(problem.has(store), "stores");
+  return {name,
+          format(R"({}{}namespace kukri::generated {{
+{}
+struct Parts {{
+{}  using Scheduler = TileScheduler;
+  using Graph = generated::Graph;
+}};
+}}
+using namespace kukri;
+extern "C" KUKRI_KERNEL({}, {}) {}(
+    const KUKRI_GRID_CONSTANT Array<arch::TensorMap, {}> maps, const KUKRI_GRID_CONSTANT GemmLaunch launch,
+    const KUKRI_GRID_CONSTANT Array<Operand, {}> operands, const KUKRI_GRID_CONSTANT Array<Number, {}> numbers) {{
+  const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values}};
+  {};
+}}
+)",
+                 includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
+                 kernel.threads(), kernel.by_warps() ? 2 : kernel.block.blocks_per_sm(), name, kernel.maps,
+                 problem.arrays.size(), problem.numbers,
+                 kernel.by_warps() ? "run_warp_gemm<generated::Parts>(launch, arguments)"
+                                   : "GemmKernel<generated::Parts>(launch, arguments).run()")};
+}
+
+jit::Source repack_source(const Problem& problem) {
+  return helper_source("kukri_repack", "repack", "RepackLaunch", format("repack<{}>", problem.batch_rank));
+}
+
+jit::Source finish_source(const Problem& problem, const Step& reduction) {
+  return helper_source(format("kukri_finish_{}", reduction.reduction->name), "finish_reduction",
+                       "FinishLaunch",
+                       format("finish_reduction<{}, {}, {}>", reducer(problem, reduction),
+                              device_type(problem.arrays[reduction.index].type),
+                              reduction.along_batch ? 0 : problem.batch_rank));
+}
+
+std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel) {
+  std::vector<jit::Source> sources;
+  if (!problem.empty()) sources.push_back(product_source(problem, kernel));
+  if (kernel.repack) sources.push_back(repack_source(problem));
+  for (const Step& step : problem.steps) {
+    if (step.kind == reduce) sources.push_back(finish_source(problem, step));
+  }
+  return sources;
+}
+
+}  // namespace kukri::plan

@@ -1,0 +1,21 @@
+// The text of the kernels that a plan runs: a few lines that name device templates.
+#pragma once
+
+#include <vector>
+
+#include "jit/source.hpp"
+#include "plan/kernel.hpp"
+
+namespace kukri::plan {
+
+/// Such as "kukri_gemm_bf16_128x256x64_cooperative_kk". The letters are the operands' contiguous axes.
+std::string kernel_name(const Problem& problem, const Kernel& kernel);
+
+jit::Source product_source(const Problem& problem, const Kernel& kernel);
+jit::Source repack_source(const Problem& problem);
+jit::Source finish_source(const Problem& problem, const Step& reduction);
+
+/// All that a call launches.
+std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel);
+
+}  // namespace kukri::plan
