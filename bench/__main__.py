@@ -30,7 +30,7 @@ def _positive(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    names = [*FAMILIES, "latency"]
+    names = [*FAMILIES, "kernels", "latency"]
     parser.add_argument("families", nargs="+", choices=names, metavar="FAMILY", help=", ".join(names))
 
     add = parser.add_argument_group("cases").add_argument
@@ -71,9 +71,8 @@ def _save(record: dict[str, Any], path: Path | None) -> None:
         path.write_text(json.dumps(record, default=dataclasses.asdict))
 
 
-def _compare(chosen: list[Case], options: argparse.Namespace, record: dict[str, Any]) -> bool:
-    """Returns whether every contender ran and was right."""
-    settings = record["settings"] = Settings(
+def _settings(options: argparse.Namespace) -> Settings:
+    return Settings(
         rounds=options.rounds,
         graph_ms=options.graph_ms,
         max_calls=options.max_calls,
@@ -83,9 +82,13 @@ def _compare(chosen: list[Case], options: argparse.Namespace, record: dict[str, 
         top=options.top,
         configs=tuple(options.config),
     )
+
+
+def _compare(chosen: list[Case], options: argparse.Namespace, record: dict[str, Any]) -> bool:
+    """Returns whether every contender ran and was right."""
     results: list[Result] = record.setdefault("results", [])
     sizes = collections.Counter(case.family for case in chosen)
-    for message in supervisor.run(chosen, settings, options.timeout, options.restarts):
+    for message in supervisor.run(chosen, _settings(options), options.timeout, options.restarts):
         if not isinstance(message, Result):
             record["machine"] = message
             print(", ".join(f"{name}: {value}" for name, value in message.items()))
@@ -116,7 +119,7 @@ def main() -> int:
     chosen = [case for family in families for case in _select(family, options)]
     if families and not chosen:
         sys.exit(f"No case contains {options.match!r}.")
-    record: dict[str, Any] = {"kukri": kukri.__version__}
+    record: dict[str, Any] = {"kukri": kukri.__version__, "settings": _settings(options)}
     # Each process would otherwise start a compiler's worker for every core.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     with tempfile.TemporaryDirectory() as tuning:
@@ -127,6 +130,11 @@ def main() -> int:
             sys.exit(f"The benchmark needs a GPU and torch for CUDA, and could not start. {error}")
         if "latency" in options.families:
             _latency(options, record)
+        if "kernels" in options.families:
+            from bench import kernels
+
+            sound &= kernels.report(_settings(options), record)
+            _save(record, options.json)
     return 0 if sound else 1
 
 

@@ -67,6 +67,7 @@ void bind_operators(nb::class_<OwningExpr>& type) {
         "other"_a.none());
   }
   type.def("__neg__", [](nb::handle x) { return apply_to("negative", {x}); })
+      .def("__pos__", [](const OwningExpr& x) { return x; })
       .def("__abs__", [](nb::handle x) { return apply_to("abs", {x}); })
       .def("__invert__", [](nb::handle x) { return apply_to("logical_not", {x}); });
 }

@@ -108,7 +108,7 @@ class _NumPy:
         if hasattr(array, "mask"):
             raise TypeError(f"{name} is a masked array, whose mask would be lost. Pass {name}.filled(0).")
         if writing and not array.flags.writeable:
-            raise ValueError(f"{name} is read-only. Pass a writeable array, or leave {name} out.")
+            raise ValueError(f"{name} is read-only. Pass a writeable array.")
         if isinstance(array, self._numpy.generic):
             array = self._numpy.asarray(array)
         size = array.itemsize
@@ -116,7 +116,7 @@ class _NumPy:
             if writing:
                 raise ValueError(
                     f"{name} is byte-swapped, or its elements are not {size}-byte aligned. "
-                    f"Pass an ordinary array, or leave {name} out."
+                    "Pass an ordinary array."
                 )
             array = array.astype(array.dtype.newbyteorder("="))
         strides = tuple(stride // size for stride in array.strides)

@@ -110,7 +110,12 @@ def column_index(like: Expr) -> Expr:
     return _core.column_index(like)
 
 
-def _reduce(reduction: str, x: Expr, axis: Axis) -> Expr:
+def _reduce(reduction: str, x: Expr, axis: Axis, keepdims: bool) -> Expr:
+    if keepdims:
+        raise ValueError(
+            f"{reduction} drops its axis, and its result cannot be fused further, so keepdims must be False. "
+            "Return it from the epilogue and finish in a second step, or use kukri.reduce_groups."
+        )
     if axis is None:
         return _core.reduce(reduction, x, [])
     axes = axis if isinstance(axis, tuple | list) else (axis,)
@@ -121,34 +126,34 @@ def _reduce(reduction: str, x: Expr, axis: Axis) -> Expr:
     return _core.reduce(reduction, x, [operator.index(one) for one in axes])
 
 
-def sum(x: Expr, axis: Axis = None) -> Expr:
+def sum(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The sum along `axis`, or of everything, in a fixed order."""
-    return _reduce("sum", x, axis)
+    return _reduce("sum", x, axis, keepdims)
 
 
-def max(x: Expr, axis: Axis = None) -> Expr:
+def max(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The largest value along `axis`, or of all. NaN propagates."""
-    return _reduce("max", x, axis)
+    return _reduce("max", x, axis, keepdims)
 
 
-def min(x: Expr, axis: Axis = None) -> Expr:
+def min(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The smallest value along `axis`, or of all. NaN propagates."""
-    return _reduce("min", x, axis)
+    return _reduce("min", x, axis, keepdims)
 
 
-def argmax(x: Expr, axis: Axis = None) -> Expr:
+def argmax(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The index of the first largest value along `axis`, or in the flattened array."""
-    return _reduce("argmax", x, axis)
+    return _reduce("argmax", x, axis, keepdims)
 
 
-def argmin(x: Expr, axis: Axis = None) -> Expr:
+def argmin(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """The index of the first smallest value along `axis`, or in the flattened array."""
-    return _reduce("argmin", x, axis)
+    return _reduce("argmin", x, axis, keepdims)
 
 
-def logsumexp(x: Expr, axis: Axis = None) -> Expr:
+def logsumexp(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
     """log(sum(exp(x))) along `axis`, or of everything, without overflow."""
-    return _reduce("logsumexp", x, axis)
+    return _reduce("logsumexp", x, axis, keepdims)
 
 
 def reduce_groups(reduction: str, x: Expr, columns: int) -> Expr:

@@ -84,6 +84,7 @@ WRONG_EPILOGUES = {
     "if": (TypeError, ["less", "kukri.where"], lambda acc: acc if acc > 0 else 0),
     "python's max": (TypeError, ["kukri.maximum"], lambda acc: max(acc, 0)),
     "reduction used": (ValueError, ["max", "reduce_groups"], lambda acc: acc - kukri.max(acc, axis=0)),
+    "keepdims": (ValueError, ["max", "reduce_groups"], lambda acc: acc - kukri.max(acc, 1, keepdims=True)),
     "reduction indexed": (TypeError, ["sum", "second call"], lambda acc: kukri.sum(acc, axis=1)[:, None]),
     "axis": (ValueError, ["axis", "2"], lambda acc: kukri.sum(acc, axis=2)),
     "no axis": (ValueError, ["axis", "()"], lambda acc: kukri.sum(acc, axis=())),

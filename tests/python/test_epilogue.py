@@ -42,7 +42,9 @@ def every_operator(x, y):
     """Distinct weights tell the operators apart in one exact result."""
     comparisons = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
     tests = [compare(x, y) for compare in comparisons] + [(x > 0) & (y > 0), (x > 0) | (y > 0), ~(y > 0)]
-    return (x + y) * 3 - (x - y) + x * y + abs(-y), sum(test * 2.0**bit for bit, test in enumerate(tests))
+    return (x + y) * 3 - (x - y) + x * y + abs(-y) * +x, sum(
+        test * 2.0**bit for bit, test in enumerate(tests)
+    )
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
