@@ -76,6 +76,7 @@ void Call::read_options(const Arguments& arguments) {
 
 std::vector<Expr> Call::trace(nb::handle epilogue) {
   std::vector<Expr> values;
+  values.reserve(gemm_.b.size());
   for (const View& b : gemm_.b) values.push_back(accumulator(gemm_.a, b, static_cast<int>(values.size())));
   if (epilogue.is_none()) return values;
   if (!PyCallable_Check(epilogue.ptr())) {
