@@ -10,6 +10,10 @@ int run(int argc, const char* const* argv) {
   CLI::App app("Kukri: matrix products on NVIDIA GPUs, or on an emulator of them.", "kukri");
   app.set_version_flag("--version", "kukri " KUKRI_VERSION);
   app.require_subcommand(0, 1);
+  add_gemm_command(app);
+  add_explain_command(app);
+  add_tune_command(app);
+  add_cache_command(app);
   add_layout_command(app);
   try {
     app.parse(argc, argv);
