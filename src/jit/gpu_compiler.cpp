@@ -85,8 +85,8 @@ Compiler gpu_compiler(const Target& target) {
   // wgmma and setmaxnreg exist only in Hopper's architecture-specific target.
   const std::string name = fmt::format("sm_{}{}", target.arch, target.arch == 90 ? "a" : "");
   // With no implicit fusing of multiplies and adds, a kernel rounds the same way here and on the emulator.
-  std::vector<std::string> options{"--gpu-architecture=" + name, "-std=c++20", "--fmad=false", "-default-device",
-                                   "--ptxas-options=-v"};
+  std::vector<std::string> options{"--gpu-architecture=" + name, "-std=c++20", "--fmad=false",
+                                   "-default-device", "--ptxas-options=-v"};
   // From 12.9 NVRTC has a cache of its own, whose hits come without ptxas's log.
   if (library.version >= 12090) options.emplace_back("--no-cache");
   return {.target_name = name,
