@@ -59,6 +59,7 @@ kukri_layer(jit kukri_base)
 kukri_layer(device kukri_jit kukri_emulator)
 kukri_layer(plan kukri_device kukri_layout)
 kukri_layer(ops kukri_plan)
+kukri_layer(user kukri_ops)
 
 file(GLOB_RECURSE device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include include/kukri/*.hpp)
 list(FILTER device_headers INCLUDE REGEX "^kukri/(base|layout|numeric|arch|tile|kernel)/")
@@ -79,7 +80,7 @@ endif()
 # kukri::kukri: the whole library. Its users see only the public headers.
 add_library(kukri_library INTERFACE)
 add_library(kukri::kukri ALIAS kukri_library)
-target_link_libraries(kukri_library INTERFACE kukri_toolkit $<LINK_ONLY:kukri_ops>)
+target_link_libraries(kukri_library INTERFACE kukri_toolkit $<LINK_ONLY:kukri_user>)
 # Distributions build Boost's archives for programs. A shared object can hold them only if it hides them.
 target_link_options(kukri_library INTERFACE LINKER:--exclude-libs,libboost_context.a)
 

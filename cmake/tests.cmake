@@ -15,6 +15,7 @@ set(layers_for_jit kukri_jit)
 set(layers_for_emulator kukri_device)
 set(layers_for_device kukri_device)
 set(layers_for_cli kukri_cli)
+set(layers_for_toolkit kukri_user)
 
 file(GLOB test_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*)
 foreach(folder IN LISTS test_folders)

@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_arrays();
 void bind_call(nb::module_& module);
 void bind_expr(nb::module_& module);
+void bind_kernel(nb::module_& module);
 void bind_layout(nb::module_& module);
 void bind_planning(nb::module_& module);
 

@@ -61,5 +61,6 @@ NB_MODULE(_core, module) {
   bind_call(module);
   bind_planning(module);
   bind_layout(module);
+  bind_kernel(module);
   bind_process(module);
 }

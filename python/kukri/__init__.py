@@ -37,6 +37,7 @@ from kukri._epilogue import (
 )
 from kukri._matmul import describe, matmul
 from kukri._planning import Candidate, Explanation, Tuning, clear_tuning, compile, explain, tune, warm
+from kukri.kernel import Kernel, TensorMap, take_bank_conflicts
 from kukri.layout import Layout, Swizzle
 
 __all__ = [
@@ -46,8 +47,10 @@ __all__ = [
     "Explanation",
     "Expr",
     "Function",
+    "Kernel",
     "Layout",
     "Swizzle",
+    "TensorMap",
     "Tuning",
     "__version__",
     "abs",
@@ -80,6 +83,7 @@ __all__ = [
     "silu",
     "sqrt",
     "sum",
+    "take_bank_conflicts",
     "tanh",
     "tune",
     "warm",

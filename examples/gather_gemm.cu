@@ -1,0 +1,74 @@
+// Launches gather_gemm.hpp's kernel with nothing but Kukri's headers and the CUDA runtime, and checks it:
+//
+//   nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude examples/gather_gemm.cu && ./a.out
+#include <cuda.h>
+#include <cuda_runtime.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "gather_gemm_problem.hpp"
+
+using namespace example;
+
+void check(bool succeeded, const char* failure) {
+  if (succeeded) return;
+  std::fprintf(stderr, "%s\n", failure);
+  std::exit(1);
+}
+
+void check(cudaError_t status) { check(status == cudaSuccess, cudaGetErrorString(status)); }
+
+/// The copy lasts as long as the program.
+template <class T>
+T* upload(const std::vector<T>& host) {
+  T* copy = nullptr;
+  check(cudaMalloc(&copy, host.size() * sizeof(T)));
+  check(cudaMemcpy(copy, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
+  return copy;
+}
+
+/// For a packed row-major matrix. The runtime finds the driver's function, so there is no libcuda to link.
+arch::TensorMap encode(bfloat16* matrix, int rows, int columns, TileFormat box) {
+  void* function = nullptr;
+  check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault));
+  const cuuint64_t extents[] = {cuuint64_t(columns), cuuint64_t(rows)}, pitch = columns * sizeof(bfloat16);
+  const cuuint32_t box_extents[] = {cuuint32_t(box.slab_columns()), cuuint32_t(box.rows)}, steps[] = {1, 1};
+  arch::TensorMap map;
+  const CUresult status = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function)(
+      reinterpret_cast<CUtensorMap*>(&map), CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2, matrix, extents, &pitch,
+      box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  check(status == CUDA_SUCCESS, "the driver refused a tensor map");
+  return map;
+}
+
+int main() {
+  constexpr int m = Problem::m, n = Problem::n, k = Problem::k;
+  const Problem problem;
+  std::vector<bfloat16> d(m * n);
+  bfloat16* device_d = upload(d);
+  int sms = 0;
+  check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
+
+  Parameters parameters{.maps = {encode(upload(problem.b), n, k, b_box), encode(device_d, m, n, d_box)},
+                        .launch = stream_k(m, n, k, sms)};
+  GemmLaunch& launch = parameters.launch;
+  launch.split = {upload(std::vector<Chunk>(partial_chunks(launch))),
+                  upload(std::vector<uint32_t>(counters(launch)))};
+  parameters.operands[a_operand] = {upload(problem.a), k, 1};
+  parameters.operands[b_operand].eviction = parameters.operands[d_operand].eviction = arch::Eviction::normal;
+  parameters.operands[rows_operand] = {upload(problem.rows)};
+  parameters.operands[bias_operand] = {upload(problem.bias), 0, 1};
+  parameters.operands[turns_operand] = {upload(problem.turns), n, 1};
+
+  check(cudaFuncSetAttribute(gather_gemm, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  gather_gemm<<<launch.schedule.workers, threads, shared_bytes>>>(parameters);
+  check(cudaGetLastError());
+  check(cudaMemcpy(d.data(), device_d, d.size() * sizeof(bfloat16), cudaMemcpyDeviceToHost));
+
+  const int wrong = problem.count_wrong(d);
+  std::printf("%d tiles shared among %d blocks: %d of %d results are wrong\n", launch.schedule.shared_tiles,
+              launch.schedule.workers, wrong, m * n);
+  return wrong == 0 ? 0 : 1;
+}

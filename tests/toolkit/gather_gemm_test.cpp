@@ -1,0 +1,50 @@
+// The nvcc example's kernel, on the emulator.
+#include <gmock/gmock.h>
+
+#include "../../examples/gather_gemm_problem.hpp"
+#include "device/device.hpp"
+#include "kukri/kernel.hpp"
+
+namespace example {
+namespace {
+
+arch::TensorMap encode(device::Device& device, bfloat16* matrix, int rows, int columns, TileFormat box) {
+  return device.encode({.base = matrix,
+                        .element_bytes = 2,
+                        .rank = 2,
+                        .extents = {columns, rows},
+                        .stride_bytes = {0, int64_t{2} * columns},
+                        .box = {box.slab_columns(), box.rows},
+                        .swizzle_bytes = 128});
+}
+
+TEST(GatherGemm, IsRightUnderStreamKAndPassesTheChecks) {
+  constexpr int m = Problem::m, n = Problem::n, k = Problem::k;
+  const Kernel kernel = Kernel::from_file(KUKRI_SOURCE_DIR "/examples/gather_gemm.hpp", "gather_gemm");
+  Problem problem;
+  for (const auto& [name, sms] :
+       {std::pair{"emulator:checked", 5}, {"emulator:checked:early:reversed", 132}}) {
+    device::Device& device = device::open(name);
+    std::vector<bfloat16> d(size_t{m} * n);
+    Parameters parameters{
+        .maps = {encode(device, problem.b.data(), n, k, b_box), encode(device, d.data(), m, n, d_box)},
+        .launch = stream_k(m, n, k, sms)};
+    std::vector<Chunk> partials(partial_chunks(parameters.launch));
+    std::vector<uint32_t> counts(counters(parameters.launch));
+    parameters.launch.split = {partials.data(), counts.data()};
+    parameters.operands[a_operand] = {problem.a.data(), k, 1};
+    parameters.operands[rows_operand] = {problem.rows.data()};
+    parameters.operands[bias_operand] = {problem.bias.data(), 0, 1};
+    parameters.operands[turns_operand] = {problem.turns.data(), n, 1};
+    kernel.launch({.grid = {parameters.launch.schedule.workers},
+                   .threads = threads,
+                   .shared_bytes = shared_bytes,
+                   .device = name},
+                  {to_bytes(parameters)});
+    EXPECT_EQ(problem.count_wrong(d), 0);
+    EXPECT_THAT(counts, testing::Each(0));
+  }
+}
+
+}  // namespace
+}  // namespace example
