@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -101,7 +102,8 @@ class Measurement:
 
     def _enter_peer(self, role: str, peer: str) -> tuple[str, Contender]:
         variants = contenders.variants(peer, self._workload, self._settings)
-        reference = Reference(self._first, None) if peer == "plain product" else None
+        plain = peer == "plain product"
+        reference = Reference(dataclasses.replace(self._first, operands=()), None) if plain else None
         graphs = {}
         for name, contender in variants.items():
             with self._recording_errors(name):
