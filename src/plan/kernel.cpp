@@ -129,6 +129,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
                      .teams = kernel.by_warps() ? WarpShape::block_warps : kernel.block.teams,
                      .block_stride = kernel.by_warps() ? 16 : 64,
                      .batch_rank = problem.batch_rank};
+  // Where there are registers for them, twice the values hide an epilogue's latencies.
+  const bool computes = problem.has(apply) || problem.has(reduce);
+  if (computes && !kernel.by_warps() && tile.n % 32 == 0 && kernel.block.thread_sums() <= 128 &&
+      kernel.block.moves_registers())
+    kernel.epilogue.span = 32;
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
   }

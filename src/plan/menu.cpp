@@ -62,6 +62,9 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
               : direct                                                        ? 20
                                                                               : 4 + node.state_bytes;
   }
+  // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
+  const TileFormat b = kernel.block.b.format.whole();
+  if (kernel.block.producer_registers() < 40 && (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns())) return false;
   const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
   return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;
 }

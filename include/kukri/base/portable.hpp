@@ -40,6 +40,18 @@ inline constexpr bool is_same = false;
 template <class A>
 inline constexpr bool is_same<A, A> = true;
 
+template <bool first, class A, class B>
+struct EitherOf {
+  using type = A;
+};
+template <class A, class B>
+struct EitherOf<false, A, B> {
+  using type = B;
+};
+/// A if `first`, else B.
+template <bool first, class A, class B>
+using Either = typename EitherOf<first, A, B>::type;
+
 /// The bits of `from`, as a `To` of the same size.
 template <class To, class From>
 KUKRI_HOST_DEVICE To bit_cast(const From& from) {

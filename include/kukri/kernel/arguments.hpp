@@ -79,7 +79,7 @@ class BatchIndex {
   }
 
  private:
-  Array<int, Rank> index_;
+  Array<int, Rank> index_{};
 };
 
 }  // namespace kukri

@@ -32,16 +32,19 @@ class GemmKernel {
 
   KUKRI_DEVICE void run() {
     const int warp = arch::warp_index();
-    set_up(warp);
+    if (warp < 4) init_barriers(warp);
+    if (schedule_.cluster_size() > 1) arch::cluster_arrive_relaxed();
     if (warp < consumer_warps) {
+      await_barriers();
       if constexpr (moves_registers) arch::raise_registers<Config::shape.consumer_registers()>();
       consume({.index = warp / team_warps, .warps = team_warps, .warp = warp % team_warps});
     } else {
       if constexpr (moves_registers) arch::lower_registers<Config::shape.producer_registers()>();
-      if constexpr (by_threads) {
-        warp < consumer_warps + 4 ? request_loads() : finish_loads();
+      if (warp < consumer_warps + (by_threads ? 4 : 1)) {
+        request_loads(warp == consumer_warps);
       } else {
-        if (warp == consumer_warps && arch::elect_one()) request_loads();
+        await_barriers();
+        if constexpr (by_threads) finish_loads();
       }
     }
   }
@@ -99,27 +102,29 @@ class GemmKernel {
   /// This block, and the others in its row and column of the cluster.
   KUKRI_DEVICE int feeders() const { return schedule_.cluster_m.value + schedule_.cluster_n.value - 1; }
 
-  KUKRI_DEVICE void set_up(int warp) {
-    const int lane = arch::lane_index();
-    if (warp == 0) {
-      if (lane < launch_.stages.value) {
-        barriers_.pipeline.init(lane, by_threads ? 4 : 1, team_warps * feeders());
-        if constexpr (by_threads) arch::mbarrier_init(&barriers_.landed[lane], 128 + 1);
+  /// A warp initialises one barrier at a time, however many lanes ask, so four warps share the work.
+  KUKRI_DEVICE void init_barriers(int warp) {
+    if (arch::elect_one()) {
+      KUKRI_NO_UNROLL
+      for (int stage = warp; stage < launch_.stages.value; stage += 4) {
+        barriers_.pipeline.init(stage, by_threads ? 4 : 1, team_warps * feeders());
+        if constexpr (by_threads) arch::mbarrier_init(&barriers_.landed[stage], 128 + 1);
       }
-      if (lane < teams) arch::mbarrier_init(&barriers_.turn[lane], team_warps);
-      if (lane < team_warps) arch::mbarrier_init(&barriers_.cluster_sum.landed[lane], 1);
-      if (lane == 0)
-        arch::mbarrier_init(&barriers_.cluster_sum.stages_free, team_warps * schedule_.cluster_k.value);
+      if (teams > 1 && warp < teams) arch::mbarrier_init(&barriers_.turn[warp], team_warps);
+      if (const int blocks = schedule_.cluster_k.value; blocks > 1) {
+        if (warp == 3) arch::mbarrier_init(&barriers_.cluster_sum.stages_free, team_warps * blocks);
+        KUKRI_UNROLL
+        for (int first = 0; first < team_warps; first += 4)
+          arch::mbarrier_init(&barriers_.cluster_sum.landed[first + warp], 1);
+      }
       arch::fence_mbarrier_init();
-    } else if (warp == 1 && lane < launch_.maps) {
-      arch::prefetch_tensor_map(&arguments_.maps[lane]);
     }
-    // Orders the initialising of barriers before their use, by this block and by its peers.
+  }
+
+  /// Orders the initialising of barriers before their use, by this block and by its peers.
+  KUKRI_DEVICE void await_barriers() const {
     arch::sync_block();
-    if (schedule_.cluster_size() > 1) {
-      arch::cluster_arrive_relaxed();
-      arch::cluster_wait();
-    }
+    if (schedule_.cluster_size() > 1) arch::cluster_wait();
   }
 
   struct Loaders {
@@ -136,40 +141,43 @@ class GemmKernel {
   /// A's tile is the same along the cluster's N, and B's along its M.
   KUKRI_DEVICE Loaders make_loaders() const {
     const ClusterPlace place = scheduler_.place();
-    const auto ranks = [&](const Divisor& blocks, int first, int step) {
-      uint32_t bits = 0;
-      KUKRI_NO_UNROLL
-      for (int i = 0; i < blocks.value; ++i) bits |= 1U << (first + i * step);
-      return static_cast<uint16_t>(blocks.value > 1 ? bits : 0);
-    };
     const Divisor& m = schedule_.cluster_m;
     const Divisor& n = schedule_.cluster_n;
-    return {{arguments_,
-             arguments_.extents.m,
-             {n, place.n, ranks(n, schedule_.rank_of({place.m, 0, place.k}), m.value)}},
-            {arguments_,
-             arguments_.extents.n,
-             {m, place.m, ranks(m, schedule_.rank_of({0, place.n, place.k}), 1)}}};
+    const int a_ranks =
+        n.value > 1 ? schedule_.first_row_ranks << schedule_.rank_of({place.m, 0, place.k}) : 0;
+    const int b_ranks = m.value > 1 ? ((1 << m.value) - 1) << schedule_.rank_of({0, place.n, place.k}) : 0;
+    return {{arguments_, arguments_.extents.m, {n, place.n, static_cast<uint16_t>(a_ranks)}},
+            {arguments_, arguments_.extents.n, {m, place.m, static_cast<uint16_t>(b_ranks)}}};
   }
 
-  KUKRI_DEVICE void request_loads() {
-    const bool leader = !by_threads || arch::thread_index() % 128 == 0;
+  /// Whole warps call it. The first tile is found while the other warps set up the barriers.
+  KUKRI_DEVICE void request_loads(bool first_warp) {
+    if (first_warp && arch::elect_one()) {
+      KUKRI_NO_UNROLL
+      for (int map = 0; map < launch_.maps; ++map) arch::prefetch_tensor_map(&arguments_.maps[map]);
+    }
     Loaders loaders = make_loaders();
-    Stage stage;
     Work work;
-    for (bool first = true; scheduler_.next(work); first = false) {
+    bool more = scheduler_.next(work);
+    if (more && first_warp && arch::elect_one()) {
+      // L2 is coherent, so it may fetch lines that the previous kernel has yet to write.
+      loaders.seek(arguments_.extents, work);
+      KUKRI_NO_UNROLL
+      for (int step = 0; step < lesser(launch_.prefetch_steps, work.steps); ++step) {
+        loaders.a.prefetch((work.first_step + step) * tile_k);
+        loaders.b.prefetch((work.first_step + step) * tile_k);
+      }
+    }
+    await_barriers();
+    if (!by_threads && !arch::elect_one()) return;
+    const bool leader = !by_threads || arch::thread_index() % 128 == 0;
+    arch::wait_for_previous_kernel();
+    arch::release_next_kernel();
+
+    Stage stage;
+    for (; more; more = scheduler_.next(work)) {
       loaders.seek(arguments_.extents, work);
       int k = work.first_step * tile_k;
-      if (first) {
-        // L2 is coherent, so it may fetch lines that the previous kernel has yet to write.
-        KUKRI_NO_UNROLL
-        for (int step = 0; leader && step < lesser(launch_.prefetch_steps, work.steps); ++step) {
-          loaders.a.prefetch(k + step * tile_k);
-          loaders.b.prefetch(k + step * tile_k);
-        }
-        arch::wait_for_previous_kernel();
-        arch::release_next_kernel();
-      }
       KUKRI_NO_UNROLL
       for (const int end = k + work.steps * tile_k; k < end; k += tile_k) {
         barriers_.pipeline.acquire(stage);

@@ -49,6 +49,9 @@ struct Work {
 
 struct TileSchedule {
   Divisor cluster_m, cluster_n, cluster_k;
+  Divisor layer_blocks;  ///< Those of a cluster that have tiles of their own.
+  Divisor cluster_blocks;
+  int first_row_ranks;  ///< A bit for each block with the first's M and K.
   int workers;
   int units;
   int shared_tiles;
@@ -68,11 +71,15 @@ struct TileSchedule {
     const int across = request.bands_of_columns ? columns : rows;
     const int along = request.bands_of_columns ? rows : columns;
     const int band = lesser(request.band, across);
+    const int layer = request.cluster_m * request.cluster_n;
     const int group_steps = request.group_tiles * request.steps;
     const int units = request.shared_tiles / request.group_tiles * request.group_units;
     return {.cluster_m = Divisor::of(request.cluster_m),
             .cluster_n = Divisor::of(request.cluster_n),
             .cluster_k = Divisor::of(request.cluster_k),
+            .layer_blocks = Divisor::of(layer),
+            .cluster_blocks = Divisor::of(layer * request.cluster_k),
+            .first_row_ranks = ((1 << layer) - 1) / ((1 << request.cluster_m) - 1),
             .workers = request.workers,
             .units = units,
             .shared_tiles = request.shared_tiles,
@@ -92,9 +99,7 @@ struct TileSchedule {
             .long_units = group_steps % request.group_units};
   }
 
-  /// Blocks in a cluster that have tiles of their own.
-  KUKRI_HOST_DEVICE constexpr int cluster_tiles() const { return cluster_m.value * cluster_n.value; }
-  KUKRI_HOST_DEVICE constexpr int cluster_size() const { return cluster_tiles() * cluster_k.value; }
+  KUKRI_HOST_DEVICE constexpr int cluster_size() const { return cluster_blocks.value; }
 
   /// Each piece raises the number of the unit or of the tile, so their sum gives it a slot of its own.
   KUKRI_HOST_DEVICE constexpr int slots() const { return units + shared_tiles; }
@@ -108,11 +113,12 @@ struct TileSchedule {
 class TileScheduler {
  public:
   KUKRI_HOST_DEVICE TileScheduler(const TileSchedule& schedule, int block) : schedule_(schedule) {
+    // These do not depend on each other, which shortens the way to a kernel's first load.
     const Division m = schedule.cluster_m.divide(block);
-    const Division n = schedule.cluster_n.divide(m.quotient);
-    const Division k = schedule.cluster_k.divide(n.quotient);
-    place_ = {m.remainder, n.remainder, k.remainder};
-    turn_ = k.quotient;
+    const int layers = schedule.layer_blocks.divide(block).quotient;
+    turn_ = schedule.cluster_blocks.divide(block).quotient;
+    place_ = {m.remainder, m.quotient - layers * schedule.cluster_n.value,
+              layers - turn_ * schedule.cluster_k.value};
   }
 
   KUKRI_HOST_DEVICE ClusterPlace place() const { return place_; }
@@ -125,9 +131,11 @@ class TileScheduler {
     if (turn_ < schedule_.units) tile = take_piece(work);
     if (steps_taken_ == 0) turn_ += schedule_.workers;
 
-    const Division share = schedule_.cluster_k.divide(work.steps);
-    work.first_step += place_.k * share.quotient + lesser(place_.k, share.remainder);
-    work.steps = share.quotient + (place_.k < share.remainder ? 1 : 0);
+    if (schedule_.cluster_k.value > 1) {
+      const Division share = schedule_.cluster_k.divide(work.steps);
+      work.first_step += place_.k * share.quotient + lesser(place_.k, share.remainder);
+      work.steps = share.quotient + (place_.k < share.remainder ? 1 : 0);
+    }
     locate(tile, work);
     return true;
   }
@@ -162,7 +170,8 @@ class TileScheduler {
 
   /// Every other band runs backwards, and so starts on the operand tiles that L2 still holds.
   KUKRI_HOST_DEVICE void locate(int tile, Work& work) const {
-    const auto [batch, in_matrix] = schedule_.matrix_tiles.divide(tile);
+    const auto [batch, in_matrix] =
+        tile < schedule_.matrix_tiles.value ? Division{0, tile} : schedule_.matrix_tiles.divide(tile);
     const auto [band, in_band] = schedule_.band_tiles.divide(in_matrix);
     const Division at =
         band < schedule_.whole_bands ? schedule_.band.divide(in_band) : schedule_.last_band.divide(in_band);

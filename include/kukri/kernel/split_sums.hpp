@@ -83,7 +83,7 @@ KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, Clus
                                   const Team& team, const Work& work, const SplitMemory& memory) {
   constexpr int chunks = Sums::size / 4;
   const int lane = arch::lane_index();
-  const int cluster_warps = schedule.cluster_tiles() * team.warps;
+  const int cluster_warps = schedule.layer_blocks.value * team.warps;
   const int first_warp = schedule.rank_of({place.m, place.n, 0}) * team.warps;
   const int slot_chunks = cluster_warps * chunks * 32;
   Chunk* first =
@@ -117,7 +117,7 @@ KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, Clus
     for (int i = 0; i < Sums::size; ++i) sums[i] = -0.0F;
   }
   // Loads go out in flights as large as the spare registers allow: each flight costs a trip to L2.
-  constexpr int room = Sums::size > 160 ? 4 : Sums::size > 16 ? 16 : 12;
+  constexpr int room = Sums::size > 160 ? 4 : Sums::size > 128 ? 8 : Sums::size > 16 ? 16 : 12;
   constexpr int flight_pieces = greater(room / chunks, 1);
   constexpr int flight_chunks = lesser(room, chunks);
   const int others = work.pieces - (keeps_own ? 1 : 0);

@@ -7,12 +7,25 @@
 #include "kukri/tile/shared_tile.hpp"
 
 namespace kukri {
-namespace detail {
 
+/// Two neighbours in a row.
 template <class T>
 struct alignas(2 * sizeof(T)) Pair {
   T first, second;
+
+  /// Masking the upper bfloat16 is one instruction, and extracting it three.
+  template <class Value>
+  KUKRI_DEVICE Pair<Value> as() const {
+    if constexpr (is_same<T, bfloat16> && is_same<Value, float>) {
+      const auto bits = bit_cast<uint32_t>(*this);
+      return {bit_cast<float>(bits << 16), bit_cast<float>(bits & 0xffff0000U)};
+    } else {
+      return {convert<Value>(first), convert<Value>(second)};
+    }
+  }
 };
+
+namespace detail {
 
 /// ldmatrix and stmatrix take the address of one row of one 8×8 quarter from each lane.
 template <class T, TileFormat format>
@@ -37,7 +50,7 @@ KUKRI_DEVICE void store_patch(const SharedTile<T, format>& tile, int row, int co
     KUKRI_UNROLL
     for (int i = 0; i < 8; i += 2) {
       T& first = tile(row + Patch<>::row(lane, i), column + Patch<>::column(lane, i));
-      reinterpret_cast<detail::Pair<T>&>(first) = {convert<T>(values[i]), convert<T>(values[i + 1])};
+      reinterpret_cast<Pair<T>&>(first) = {convert<T>(values[i]), convert<T>(values[i + 1])};
     }
   }
 }
@@ -46,20 +59,21 @@ KUKRI_DEVICE void store_patch(const SharedTile<T, format>& tile, int row, int co
 template <class T, TileFormat format, class Value>
 KUKRI_DEVICE void load_patch(const SharedTile<T, format>& tile, int row, int column, Value* values) {
   const int lane = arch::lane_index();
-  Array<detail::Pair<T>, 4> pairs;
+  Array<Pair<T>, 4> pairs;
   if constexpr (sizeof(T) == 2) {
     pairs = bit_cast<decltype(pairs)>(arch::load_matrices<4>(detail::quarter_row(tile, row, column, lane)));
   } else {
     KUKRI_UNROLL
     for (int i = 0; i < 8; i += 2) {
       T& first = tile(row + Patch<>::row(lane, i), column + Patch<>::column(lane, i));
-      pairs[i / 2] = reinterpret_cast<detail::Pair<T>&>(first);
+      pairs[i / 2] = reinterpret_cast<Pair<T>&>(first);
     }
   }
   KUKRI_UNROLL
   for (int i = 0; i < 4; ++i) {
-    values[2 * i] = convert<Value>(pairs[i].first);
-    values[2 * i + 1] = convert<Value>(pairs[i].second);
+    const auto pair = pairs[i].template as<Value>();
+    values[2 * i] = pair.first;
+    values[2 * i + 1] = pair.second;
   }
 }
 

@@ -54,7 +54,7 @@ class ColumnValues : public Node<shape, slot> {
     KUKRI_UNROLL
     for (int i = 0; i < held_.size; ++i) {
       const int column = site.column + 64 * i + 2 * arch::lane_index();
-      held_[i] = {matrix.read(0, column), matrix.read(0, column + 1)};
+      held_[i] = {convert<Held>(matrix.read(0, column)), convert<Held>(matrix.read(0, column + 1))};
     }
   }
 
@@ -66,23 +66,22 @@ class ColumnValues : public Node<shape, slot> {
     for (int nth = 0; nth < result.size / 2; nth += 2) {
       const int value = Places::value_at(0, nth);
       const int column = at.column + Places::column(0, value);
-      const Pair pair =
-          arch::shuffle(held_[column / 64], (column % 64 + Places::column(arch::lane_index(), 0)) / 2);
+      const int holder = (column % 64 + Places::column(arch::lane_index(), 0)) / 2;
+      const auto pair = arch::shuffle(held_[column / 64], holder).template as<Value>();
       KUKRI_UNROLL
       for (int half = 0; half < 2; ++half) {
-        result[Places::value_at(half, nth)] = convert<Value>(pair.first);
-        result[Places::value_at(half, nth + 1)] = convert<Value>(pair.second);
+        result[Places::value_at(half, nth)] = pair.first;
+        result[Places::value_at(half, nth + 1)] = pair.second;
       }
     }
     return result;
   }
 
  private:
-  struct alignas(sizeof(T) > 4 ? sizeof(T) : 4) Pair {
-    T first, second;
-  };
+  /// A shuffle moves whole words, so a pair of bytes is widened.
+  using Held = Either<sizeof(T) == 1, int16_t, T>;
 
-  Array<Pair, ceil_div(shape.columns, 64)> held_;
+  Array<Pair<Held>, ceil_div(shape.columns, 64)> held_;
 };
 
 /// A matrix of any strides, an element at a time.

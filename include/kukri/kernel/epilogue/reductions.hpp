@@ -29,18 +29,13 @@ class ReductionNode : public Node<shape, slot> {
  protected:
   using State = typename Reducer::State;
 
-  /// Selects, never multiplies: what lies outside may be NaN.
-  template <bool by_row, bool by_column, class Input>
-  KUKRI_DEVICE Input masked(const Site& site, Position at, Input input) const {
-    const bool ragged = (by_row && site.row + at.row_block * shape.block_stride + 16 > site.rows()) ||
-                        (by_column && site.column + at.column + shape.span > site.columns());
-    if (ragged) {
+  /// Selects, never multiplies: what lies outside may be NaN. Only a matrix's last tile takes the branch.
+  template <class Input>
+  KUKRI_DEVICE Input without_overhang(const Site& site, Position at, Input input) const {
+    if (site.column + at.column + shape.span > site.columns()) {
       KUKRI_UNROLL
       for (int i = 0; i < input.size; ++i) {
-        if ((by_row && this->row_of(site, at.row_block, i) >= site.rows()) ||
-            (by_column && this->column_of(site, at, i) >= site.columns())) {
-          input[i] = Reducer::neutral();
-        }
+        if (this->column_of(site, at, i) >= site.columns()) input[i] = Reducer::neutral();
       }
     }
     return input;
@@ -87,7 +82,7 @@ class RowReduction : public ReductionNode<Reducer, shape, slot> {
  public:
   template <class Input>
   KUKRI_DEVICE void store(const Site& site, Position at, const Input& input) {
-    const Input values = this->template masked<false, true>(site, at, input);
+    const Input values = this->without_overhang(site, at, input);
     KUKRI_UNROLL
     for (int half = 0; half < 2; ++half) {
       const auto index = [&](int nth) {
@@ -118,7 +113,6 @@ class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
  public:
   template <class Input>
   KUKRI_DEVICE void store(const Site& site, Position at, const Input& input) {
-    const Input values = this->template masked<true, false>(site, at, input);
     const int lane = arch::lane_index();
     KUKRI_UNROLL
     for (int patch = 0; patch < shape.span; patch += 16) {
@@ -127,7 +121,8 @@ class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
       for (int nth = 0; nth < 4; ++nth) {
         const auto one = [&](int half) {
           const int value = Patch<>::value_at(half, nth);
-          return Reducer::of(values[patch / 2 + value], this->row_of(site, at.row_block, value));
+          const int row = this->row_of(site, at.row_block, value);
+          return Reducer::of(row < site.rows() ? input[patch / 2 + value] : Reducer::neutral(), row);
         };
         states[nth] = Reducer::merge(one(0), one(1));
       }
@@ -200,7 +195,7 @@ class GroupReduction : public ReductionNode<Reducer, shape, Slot{}> {
  public:
   template <class Input>
   KUKRI_DEVICE Input apply(const Site& site, Position at, const Input& input) const {
-    Input values = this->template masked<false, true>(site, at, input);
+    Input values = this->without_overhang(site, at, input);
     KUKRI_UNROLL
     for (int first = 0; first < values.size; first += columns / 2) {
       KUKRI_UNROLL
