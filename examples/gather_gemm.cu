@@ -47,20 +47,20 @@ int main() {
   constexpr int m = Problem::m, n = Problem::n, k = Problem::k;
   const Problem problem;
   std::vector<bfloat16> d(m * n);
+  bfloat16* device_b = upload(problem.b);
   bfloat16* device_d = upload(d);
   int sms = 0;
   check(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
 
-  Parameters parameters{.maps = {encode(upload(problem.b), n, k, b_box), encode(device_d, m, n, d_box)},
-                        .launch = stream_k(m, n, k, sms)};
+  Parameters parameters{
+      .maps = {encode(device_b, n, k, b_box), encode(device_d, m, n, d_box)},
+      .launch = stream_k(m, n, k, sms),
+      .operands = {operand(upload(problem.a), k, 1), operand(device_b, k, 1), operand(device_d, n, 1),
+                   operand(upload(problem.rows), 1, 0), operand(upload(problem.bias), 0, 1),
+                   operand(upload(problem.turns), n, 1)}};
   GemmLaunch& launch = parameters.launch;
   launch.split = {upload(std::vector<Chunk>(partial_chunks(launch))),
                   upload(std::vector<uint32_t>(counters(launch)))};
-  parameters.operands[a_operand] = {upload(problem.a), k, 1};
-  parameters.operands[b_operand].eviction = parameters.operands[d_operand].eviction = arch::Eviction::normal;
-  parameters.operands[rows_operand] = {upload(problem.rows)};
-  parameters.operands[bias_operand] = {upload(problem.bias), 0, 1};
-  parameters.operands[turns_operand] = {upload(problem.turns), n, 1};
 
   check(cudaFuncSetAttribute(gather_gemm, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
   gather_gemm<<<launch.schedule.workers, threads, shared_bytes>>>(parameters);

@@ -119,6 +119,10 @@ struct Parameters {
   Operand operands[operand_count];
 };
 
+KUKRI_HOST_DEVICE Operand operand(void* data, int row_stride, int column_stride) {
+  return {data, row_stride, column_stride, arch::Eviction::normal};
+}
+
 /// Stream-K: every tile is shared, and the steps of them all are dealt evenly to the workers.
 KUKRI_HOST_DEVICE GemmLaunch stream_k(int m, int n, int k, int sms) {
   ScheduleRequest request{
@@ -139,6 +143,7 @@ KUKRI_HOST_DEVICE int counters(const GemmLaunch& launch) { return launch.schedul
 }  // namespace example
 
 extern "C" KUKRI_KERNEL(example::threads, 1)
+    // NOLINTNEXTLINE(misc-definitions-in-headers): one file of a program includes this.
     gather_gemm(const KUKRI_GRID_CONSTANT example::Parameters parameters) {
   const kukri::Arguments arguments{parameters.launch.extents, parameters.operands, parameters.maps, nullptr};
   kukri::GemmKernel<example::Parts>(parameters.launch, arguments).run();

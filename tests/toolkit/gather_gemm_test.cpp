@@ -28,14 +28,13 @@ TEST(GatherGemm, IsRightUnderStreamKAndPassesTheChecks) {
     std::vector<bfloat16> d(size_t{m} * n);
     Parameters parameters{
         .maps = {encode(device, problem.b.data(), n, k, b_box), encode(device, d.data(), m, n, d_box)},
-        .launch = stream_k(m, n, k, sms)};
+        .launch = stream_k(m, n, k, sms),
+        .operands = {operand(problem.a.data(), k, 1), operand(problem.b.data(), k, 1),
+                     operand(d.data(), n, 1), operand(problem.rows.data(), 1, 0),
+                     operand(problem.bias.data(), 0, 1), operand(problem.turns.data(), n, 1)}};
     std::vector<Chunk> partials(partial_chunks(parameters.launch));
     std::vector<uint32_t> counts(counters(parameters.launch));
     parameters.launch.split = {partials.data(), counts.data()};
-    parameters.operands[a_operand] = {problem.a.data(), k, 1};
-    parameters.operands[rows_operand] = {problem.rows.data()};
-    parameters.operands[bias_operand] = {problem.bias.data(), 0, 1};
-    parameters.operands[turns_operand] = {problem.turns.data(), n, 1};
     kernel.launch({.grid = {parameters.launch.schedule.workers},
                    .threads = threads,
                    .shared_bytes = shared_bytes,
