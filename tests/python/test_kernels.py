@@ -11,9 +11,9 @@ from support import DEVICE
 
 SOURCE = """#include <kukri/tile/toolkit.hpp>
 using namespace kukri;
-struct Pair { int first; float second; };
+struct Both { int first; float second; };
 
-extern "C" KUKRI_KERNEL(32, 1) gather(float* out, GlobalTensor<const float, 3> x, Pair pair,
+extern "C" KUKRI_KERNEL(32, 1) gather(float* out, GlobalTensor<const float, 3> x, Both pair,
     double real, uint8_t small, bool flag, const KUKRI_GRID_CONSTANT arch::TensorMap map) {
   auto* box = reinterpret_cast<float*>(arch::dynamic_shared());
   auto* landed = reinterpret_cast<arch::Mbarrier*>(box + 8);
