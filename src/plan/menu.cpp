@@ -60,7 +60,7 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
     const bool direct = node.type == NodeType::direct_load || node.type == NodeType::direct_store;
     needed += node.type == NodeType::none || node.type == NodeType::tma_store ? 0
               : direct                                                        ? 20
-                                                                              : 4 + node.state_bytes;
+                                                                              : 6 + 2 * node.state_bytes;
   }
   // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
   const TileFormat b = kernel.block.b.format.whole();

@@ -8,7 +8,7 @@ namespace kukri::arch {
 /// at once. For debugging only: any call in a kernel makes ptxas serialise its wgmmas.
 template <class... Arguments>
 KUKRI_HOST_DEVICE void print(const char* format, Arguments... arguments) {
-#ifdef __CUDACC__
+#ifdef __CUDA_ARCH__
   printf(format, arguments...);
 #else
   // The spare argument quiets the warning about a format that is no literal and has no arguments.

@@ -54,10 +54,10 @@ struct BlockShape {
     return consumer_warps() == 8 && thread_sums() > (loads_by_threads() ? 32 : 64);
   }
   KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
-    return loads_by_threads() ? 184 : thread_sums() > 176 ? 240 : 232;
+    return loads_by_threads() ? 184 : thread_sums() > 144 ? 240 : 232;
   }
   KUKRI_HOST_DEVICE constexpr int producer_registers() const {
-    return loads_by_threads() ? 72 : thread_sums() > 176 ? 24 : 40;
+    return loads_by_threads() ? 72 : thread_sums() > 144 ? 24 : 40;
   }
   KUKRI_HOST_DEVICE constexpr int most_thread_sums() const { return loads_by_threads() ? 128 : 208; }
 

@@ -24,6 +24,9 @@ struct DirectStore : Node<shape, slot> {
 /// Gathers results into pieces. `Writer` says when a buffer is free, and writes a full one out.
 template <class T, EpilogueShape shape, Slot slot, class Writer>
 class StagedStore : public StagingNode<T, shape, slot> {
+  friend Writer;
+  StagedStore() = default;
+
   using Base = StagingNode<T, shape, slot>;
 
  public:
