@@ -49,12 +49,6 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
   return side;
 }
 
-int state_bytes(const Problem& problem, const Step& step) {
-  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? 4 : 8;
-  if (!step.reduction->gives_index) return step.reduction->real ? 2 * value : value;
-  return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
-}
-
 NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& step) {
   if (step.kind == reduce) {
     if (step.along_rows && step.along_columns) return NodeType::matrix_reduction;
@@ -129,10 +123,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
                      .teams = kernel.by_warps() ? WarpShape::block_warps : kernel.block.teams,
                      .block_stride = kernel.by_warps() ? 16 : 64,
                      .batch_rank = problem.batch_rank};
-  // Where there are registers for them, twice the values hide an epilogue's latencies.
+  // Where there are registers for them, twice the values hide an epilogue's latencies. A row is reduced a
+  // span at a time, so the span must not depend on the loaders, which change with M.
   const bool computes = problem.has(apply) || problem.has(reduce);
-  if (computes && !kernel.by_warps() && tile.n % 32 == 0 && kernel.block.thread_sums() <= 128 &&
-      kernel.block.moves_registers())
+  if (computes && !kernel.by_warps() && tile.n % 32 == 0 && kernel.block.consumer_warps() == 8 &&
+      kernel.block.thread_sums() > 64 && kernel.block.thread_sums() <= 128)
     kernel.epilogue.span = 32;
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
@@ -185,6 +180,12 @@ int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& 
   const int64_t matrix =
       side.shape.format.k_major ? copy.row_stride * side.extent : copy.column_stride * problem.k;
   return matrix * distinct_matrices(problem, array) * bytes_of(array.type);
+}
+
+int state_bytes(const Problem& problem, const Step& step) {
+  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? 4 : 8;
+  if (!step.reduction->gives_index) return step.reduction->real ? 2 * value : value;
+  return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
 }
 
 ReductionExtents reduction_extents(const Kernel& kernel, NodeType type) {

@@ -80,6 +80,9 @@ const char* fault_of(const Problem& problem, const Kernel& kernel);
 Strided repacked(const Problem& problem, const Side& side, const Strided& array);
 int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& array);
 
+/// The size of what a reduction keeps of the elements that it has seen.
+int state_bytes(const Problem& problem, const Step& step);
+
 /// How many states a reduction leaves for each output element and matrix, and how many elements there are.
 struct ReductionExtents {
   int64_t parts;

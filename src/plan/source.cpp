@@ -37,10 +37,11 @@ std::string_view node_template(NodeType type) {
   return names.at(static_cast<size_t>(type));
 }
 
+/// An index fills its half of a state: the finishing kernel tells its width from the state's.
 std::string reducer(const Problem& problem, const Step& step) {
   return "reducers::" + format(fmt::runtime(step.reduction->reducer),
                                device_type(problem.steps[step.inputs[0]].domain),
-                               step.along_rows && step.along_columns ? "int64_t" : "int");
+                               state_bytes(problem, step) > 8 ? "int64_t" : "int");
 }
 
 /// The type of the member that serves a step, if it needs one.

@@ -259,6 +259,20 @@ TEST(Epilogues, IntegersStayExact) {
   EXPECT_TRUE(d.holds([&](auto... at) { return 2 * ab(at...) + (1 << 24) + 1; }));
 }
 
+TEST(Epilogues, TheIndexOfEqualExtremeIntegersIsTheFirst) {
+  const Factors factors(8, 8, 8);
+  TestArray in_row(i64, {8}), in_column(i32, {8});
+  gemm(
+      factors.a, factors.b,
+      [&](const Expr& acc) {
+        const Expr masked = where(acc > 1000, 0, highest<int64_t>);
+        return outputs(store(in_row, argmin(masked, 1)), store(in_column, argmax(-masked - 1, 0)));
+      },
+      on_device());
+  EXPECT_TRUE(in_row.holds(constant(0)));
+  EXPECT_TRUE(in_column.holds(constant(0)));
+}
+
 TEST(Epilogues, NewValuesAndAddressesNeverRecompile) {
   const Factors factors(64, 64, 64);
   const Filler ab = product(factors.a, factors.b);

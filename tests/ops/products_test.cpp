@@ -164,6 +164,27 @@ TEST(Products, BatchInvariantRowsKeepTheirBits) {
   }
 }
 
+TEST(Products, BatchInvariantRowSumsKeepTheirBitsOnEveryPath) {
+  constexpr int m = 70, n = 304, k = 201;
+  const auto a = TestArray(bf16, {m, k}).fill(normal(1));
+  const auto b = TestArray(bf16, {k, n}).fill(normal(2));
+  // One row suits TMA and has no order, where more rows are unaligned and may lie by columns.
+  const auto row_sums = [&](int rows, Order order, std::optional<bool> repack) {
+    View top = a;
+    top.shape[0] = rows;
+    TestArray d(f32, {rows, n}, order), sums(f32, {rows});
+    gemm(
+        top, b, [&](const Expr& acc) { return outputs(store(d, acc), store(sums, sum(acc * acc, 1))); },
+        on_device({.repack = repack, .batch_invariant = true}));
+    sums.bytes();
+    return sums;
+  };
+  const TestArray whole = row_sums(m, row_major, false);
+  const Filler expected = [&](auto... at) { return whole.at(at...); };
+  EXPECT_TRUE(row_sums(1, row_major, {}).holds(expected));
+  EXPECT_TRUE(row_sums(m, row_major, true).holds(expected));
+}
+
 TEST(Products, TheCallersWorkspaceNeedsNoClearing) {
   const Factors factors(64, 64, 4096);
   TestArray d(f32, {64, 64});
