@@ -20,6 +20,9 @@ struct UserFunction;
 class Expr {
  public:
   Expr(const View& operand);
+  /// An mdspan, or whatever else is a view.
+  template <std::convertible_to<View> Array>
+  Expr(const Array& operand) : Expr(static_cast<const View&>(operand)) {}
   template <std::floating_point T>
   Expr(T value) : Expr(real(static_cast<double>(value))) {}
   template <std::integral T>
@@ -28,7 +31,7 @@ class Expr {
 
   const Axes& shape() const;
 
-  /// The type of an array for this result, where `output` is the call's output type.
+  /// The type of an array for this result: `astype`'s, a reduction's own, or else the call's `output`.
   DType result_type(DType output) const;
 
   /// Rounds to `type`. Integers truncate and saturate.
@@ -89,7 +92,7 @@ Expr row_index(const Expr& like);
 Expr column_index(const Expr& like);
 
 /// The reduction of this name along `axes`, or along all axes if there are none. They include the rows, the
-/// columns or both, and either every batch axis or none. Its result can be stored, and used no further.
+/// columns or both, and either every batch axis or none. Its result can be rounded and stored, and no more.
 Expr reduce(std::string_view reduction, const Expr& x, const std::vector<int>& axes);
 
 inline Expr sum(const Expr& x, std::integral auto... axes) { return reduce("sum", x, {axes...}); }

@@ -83,6 +83,9 @@ void bind_refusals(nb::class_<OwningExpr>& type) {
       "__bool__",
       "{} has no value until the kernel runs, so Python's `if`, `and`, `or`, `not`, max() and min() cannot "
       "test it. Write kukri.where(condition, x, y), &, |, ~, kukri.maximum or kukri.minimum.");
+  refuse("__float__",
+         "{} has no value until the kernel runs, so float() and the math module cannot take it. Write "
+         "Kukri's functions, such as kukri.exp.");
   refuse("__getitem__",
          "{} cannot be indexed. Slice the arrays before the call, or mask with kukri.where and "
          "kukri.row_index or kukri.column_index. To use a reduction's result, return it and pass it to a "

@@ -194,5 +194,9 @@ def _torch_function(cls: type, function: Any, types: Any, args: Any = (), kwargs
     return reflected(right, left)
 
 
+# As on NumPy's arrays, these are methods too.
+for _method in (sum, max, min, argmax, argmin, logsumexp, clip):
+    setattr(Expr, _method.__name__, _method)
+
 Expr.__torch_function__ = classmethod(_torch_function)
 Expr.__array_ufunc__ = None  # NumPy then leaves `array + expression` to the expression.

@@ -113,10 +113,16 @@ const Axes& Expr::shape() const { return node_->shape; }
 
 DType Expr::result_type(DType output) const {
   if (node_->kind == Kind::cast) return node_->cast_to;
-  return node_->domain == Domain::real && node_->kind != Kind::reduce ? output : type_of(node_->domain);
+  return node_->kind == Kind::reduce ? node_->stored_as.value_or(type_of(node_->domain)) : output;
 }
 
 Expr Expr::astype(DType type) const {
+  // A reduction's store rounds it, which is the one thing that can still be done to it.
+  if (node_->kind == Kind::reduce && !node_->stored_as) {
+    auto rounded = std::make_shared<Node>(*node_);
+    rounded->stored_as = type;
+    return Expr(std::move(rounded));
+  }
   auto node = new_node(Kind::cast, plan::domain_of(type));
   node->cast_to = type;
   add_input(*node, *this, node_->domain);

@@ -253,8 +253,13 @@ class Flattener {
     const Argument argument{store.to, reduces ? Role::reduced : Role::output, "out", number};
     const Axes& shape = reduces ? store.value.shape() : call_.shape;
     if (store.to.shape != shape) {
+      if (store.to.shape == store.value.shape()) require_whole(store.value.node());
       refuse("{} has shape {}, but its result has shape {}.", argument.label(), to_string(store.to.shape),
              to_string(shape));
+    }
+    if (const auto& type = store.value.node()->stored_as; type && *type != store.to.dtype) {
+      refuse("{} has type {}, but its result is rounded to {}. Leave out astype.", argument.label(),
+             name_of(store.to.dtype), name_of(*type));
     }
     if (reduces && step.reduction->gives_index && store.to.dtype != DType::i64 &&
         (store.to.dtype != DType::i32 || step.along_rows == step.along_columns)) {

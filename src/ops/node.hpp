@@ -14,9 +14,10 @@ struct Node : Action {
   Axes shape;
   std::vector<std::shared_ptr<const Node>> inputs;
   int depth = 0;
-  View view;             ///< Of an operand.
-  Number number{};       ///< Of a number.
-  unsigned dropped = 0;  ///< A bit for each of its input's axes that a reduction drops.
+  View view;                       ///< Of an operand.
+  Number number{};                 ///< Of a number.
+  unsigned dropped = 0;            ///< A bit for each of its input's axes that a reduction drops.
+  std::optional<DType> stored_as;  ///< Of a reduction that `astype` was called on.
 };
 
 }  // namespace kukri::plan

@@ -1,5 +1,6 @@
 """A refused call names the argument and its value, and writes nothing."""
 
+import math
 import re
 
 import numpy as np
@@ -41,6 +42,14 @@ WRONG_VALUES = {
     "out's shape": (["(40, 72)", "(72, 40)"], lambda: {"out": poisoned(N, M)}),
     "too many outs": (["out", "2", "1"], lambda: {"out": (poisoned(M, N), None)}),
     "c's shape": (["c", "(72, 41)"], lambda: {"c": integers(M, N + 1)}),
+    "a result without acc": (
+        ["relu", "(40,)", "(72, 40)"],
+        lambda: {"epilogue": lambda acc: kukri.relu(integers(N)), "out": None},
+    ),
+    "a sum rounded twice": (
+        ["out", "fp32", "bf16"],
+        lambda: {"epilogue": lambda acc: acc.sum(0).astype("bf16"), "out": integers(N, dtype=torch.float32)},
+    ),
     "beta without c": (["beta", "c"], lambda: {"beta": 2}),
     "many alphas": (["alpha", "(2,)"], lambda: {"alpha": integers(2, dtype=torch.float32)}),
     "huge alpha": (["alpha", "overflows"], lambda: {"alpha": 2**70}),
@@ -83,6 +92,7 @@ WRONG_EPILOGUES = {
     "broadcast": (ValueError, ["add", "(72, 40)", "(41,)"], lambda acc: acc + integers(N + 1)),
     "if": (TypeError, ["less", "kukri.where"], lambda acc: acc if acc > 0 else 0),
     "python's max": (TypeError, ["kukri.maximum"], lambda acc: max(acc, 0)),
+    "python's math": (TypeError, ["acc", "kukri.exp"], math.exp),
     "reduction used": (ValueError, ["max", "reduce_groups"], lambda acc: acc - kukri.max(acc, axis=0)),
     "keepdims": (ValueError, ["max", "reduce_groups"], lambda acc: acc - kukri.max(acc, 1, keepdims=True)),
     "reduction indexed": (TypeError, ["sum", "second call"], lambda acc: kukri.sum(acc, axis=1)[:, None]),

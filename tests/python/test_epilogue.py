@@ -111,7 +111,9 @@ def test_results_have_their_own_types_and_out_takes_a_tuple():
         return (
             acc,
             narrow,
-            acc > 0,
+            (acc > 0).astype(bool),
+            kukri.where(acc > 0, 1, -1),
+            acc.clip(0, 1).sum(0).astype(torch.bfloat16),
             kukri.sum(acc, axis=-1),
             kukri.argmax(acc, axis=0),
             kukri.min(acc, (0, 1)),
@@ -121,13 +123,15 @@ def test_results_have_their_own_types_and_out_takes_a_tuple():
         product,
         (product * 10).clamp(-128, 127),
         product > 0,
+        torch.where(product > 0, 1, -1),
+        product.clip(0, 1).sum(0),
         product.sum(-1),
         product.argmax(0),
         product.min(),
     ]
     results = kukri.matmul(a, b, epilogue=epilogue)
-    types = [torch.float16, torch.int8, torch.bool, torch.float32, torch.int64, torch.float32]
-    assert [result.dtype for result in results] == types
+    types = ["float16", "int8", "bool", "float16", "bfloat16", "float32", "int64", "float32"]
+    assert [result.dtype for result in results] == [getattr(torch, name) for name in types]
     given = tuple(torch.ones_like(result) if index != 1 else None for index, result in enumerate(results))
     again = kukri.matmul(a, b, epilogue=epilogue, out=given)
     assert all(one is None or one is other for one, other in zip(given, again, strict=True))
