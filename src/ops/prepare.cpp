@@ -5,6 +5,7 @@
 #include "jit/compile.hpp"
 #include "kukri/planning.hpp"
 #include "ops/outlook.hpp"
+#include "plan/portfolio.hpp"
 #include "plan/source.hpp"
 
 namespace kukri {
@@ -32,18 +33,6 @@ std::vector<std::string> run(const std::vector<Job>& jobs) {
   return names;
 }
 
-/// The same call with fewer rows. Arrays that lie by columns without gaps would then have a shorter pitch.
-plan::Problem with_rows(plan::Problem problem, int64_t m) {
-  for (int i = 0; i < std::ssize(problem.arrays); ++i) {
-    plan::Strided& array = problem.arrays[i];
-    if (i > 0 && i <= problem.b_count) continue;
-    if (array.row_stride == 1 && array.column_stride == problem.m) array.column_stride = m;
-    if (m == 1) array.row_stride = 0;
-  }
-  problem.m = m;
-  return problem;
-}
-
 }  // namespace
 
 std::vector<std::string> compile(const std::vector<Gemm>& calls) {
@@ -66,11 +55,12 @@ std::vector<std::string> warm(const Gemm& call) {
   rows.push_back(outlook.problem.m);
   std::vector<plan::Kernel> kernels(rows.size());
   base::parallel_for(rows.size(), [&](size_t i) {
-    kernels[i] = ops::plan_for(with_rows(outlook.problem, rows[i]), outlook.spec, call.options.config).kernel;
+    kernels[i] =
+        ops::plan_for(plan::with_rows(outlook.problem, rows[i]), outlook.spec, call.options.config).kernel;
   });
   std::vector<Job> jobs;
   for (size_t i = 0; i < rows.size(); ++i)
-    add_jobs(jobs, outlook, with_rows(outlook.problem, rows[i]), kernels[i]);
+    add_jobs(jobs, outlook, plan::with_rows(outlook.problem, rows[i]), kernels[i]);
   std::vector<std::string> names = run(jobs);
   if (outlook.device != nullptr) {
     for (const Job& job : jobs) outlook.device->load(job.source);

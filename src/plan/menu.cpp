@@ -39,13 +39,19 @@ bool prefers_swapped(const Problem& problem) {
   return first != problem.steps.end() && problem.arrays[first->index].row_stride == 1 && problem.n > 1;
 }
 
+/// The order of a reduction follows the kernel's shape, so a batch-invariant one must have a single shape.
+bool fixes_order(const Problem& problem, const Config& config) {
+  return config.batch_invariant && problem.has(Action::Kind::reduce);
+}
+
 /// A tile of D, turned the way that the kernel can build it. Config names tiles so, without their
 /// orientation.
-Kernel orient(const Problem& problem, Consumers consumers, Tile tile, bool repack) {
+Kernel orient(const Problem& problem, const Config& config, Consumers consumers, Tile tile, bool repack) {
   const auto make = [&](bool swapped) {
     return make_kernel(problem, {consumers, swapped ? Tile{tile.n, tile.m, tile.k} : tile, swapped, repack});
   };
-  const bool swapped = tile.m % 64 != 0 ? tile.n % 64 == 0 && consumers != warp : prefers_swapped(problem);
+  const bool swapped = tile.m % 64 != 0 ? tile.n % 64 == 0 && consumers != warp
+                                        : prefers_swapped(problem) && !fixes_order(problem, config);
   Kernel kernel = make(swapped);
   if (fault_of(problem, kernel) == nullptr) return kernel;
   Kernel other = make(!swapped);
@@ -64,7 +70,8 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   }
   // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
   const TileFormat b = kernel.block.b.format.whole();
-  if (kernel.block.producer_registers() < 40 && (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns())) return false;
+  if (kernel.block.producer_registers() < 40 && (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns()))
+    return false;
   const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
   return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;
 }
@@ -79,17 +86,18 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
     if (allowed && std::ranges::find(tiles, std::pair(consumers, tile)) == tiles.end())
       tiles.emplace_back(consumers, tile);
   };
+  if (fixes_order(problem, config)) {
+    const Tile tile = config.tile.value_or(config.consumers == warp ? Tile{16, 128, 16} : Tile{64, 128});
+    add(config.consumers.value_or(config.tile ? cooperative : ping_pong), tile);
+    return tiles;
+  }
   if (config.tile) {
     for (const Consumers consumers : {cooperative, ping_pong}) add(consumers, *config.tile);
     if (config.consumers || (config.tile->m % 64 != 0 && config.tile->n % 64 != 0 && !config.batch_invariant))
       add(warp, *config.tile);
     return tiles;
   }
-  // The order of a reduction follows the tile, so a batch-invariant one has a single tile.
-  if (config.batch_invariant && problem.has(Action::Kind::reduce)) {
-    add(config.consumers.value_or(ping_pong), {64, 128, config.consumers == warp ? 16 : 64});
-    return tiles;
-  }
+
   const bool swapped = prefers_swapped(problem);
   for (const Family& family : families()) {
     for (const int columns : family.columns) {
@@ -152,7 +160,7 @@ std::vector<Kernel> menu(const Problem& problem, const Config& config) {
   for (const auto& [consumers, tile] : tiles_for(problem, config)) {
     for (const bool repack : {false, true}) {
       if (config.repack.value_or(repack) != repack) continue;
-      Kernel kernel = orient(problem, consumers, tile, repack);
+      Kernel kernel = orient(problem, config, consumers, tile, repack);
       if (repack && !kernel.repack && !config.repack) continue;
       if (const char* why = fault_of(problem, kernel)) {
         if (consumers != warp || config.consumers == warp) fault = why;

@@ -1,14 +1,12 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <map>
-#include <mutex>
 
 #include "base/refuse.hpp"
 #include "plan/cost.hpp"
 #include "plan/menu.hpp"
+#include "plan/portfolio.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -36,75 +34,6 @@ std::string each_plan(const Problem& problem, const device::Spec& device, const 
   return reason;
 }
 
-/// The few kernels that together serve every M best. They are taken greedily: each time, the one that gains
-/// most over a ladder of M.
-std::vector<KernelChoice> build_portfolio(Problem problem, const device::Spec& device, const Config& config) {
-  constexpr std::array ladder{8,   16,   32,   48,   64,   128,  192,  256,  384,  512,
-                              768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 6144, 8192};
-  using Times = std::array<double, ladder.size()>;
-  constexpr double missing = 10;  // As a logarithm of seconds: worse than any plan.
-  Times best;
-  best.fill(missing);
-  std::vector<KernelChoice> choices;
-  std::vector<Times> times;
-  for (size_t rung = 0; rung < ladder.size(); ++rung) {
-    problem.m = ladder[rung];
-    for (const Kernel& kernel : menu(problem, config)) {
-      double seconds = never;
-      each_launch(problem, device, config, kernel, [&](const Launch& launch) {
-        seconds = std::min(seconds, estimate(problem, device, kernel, launch).total);
-      });
-      const size_t at =
-          std::ranges::find(choices, static_cast<const KernelChoice&>(kernel)) - choices.begin();
-      if (at == choices.size()) {
-        choices.push_back(kernel);
-        times.push_back(best);
-      }
-      times[at][rung] = std::min(std::log(seconds), missing);
-    }
-  }
-  const auto gain = [&](const Times& candidate) {
-    double sum = 0;
-    for (size_t rung = 0; rung < ladder.size(); ++rung) sum += std::max(0.0, best[rung] - candidate[rung]);
-    return sum;
-  };
-  std::vector<size_t> taken;
-  const auto recount = [&] {
-    best.fill(missing);
-    for (const size_t i : taken) std::ranges::transform(best, times[i], best.begin(), lesser<double>);
-  };
-  // Early picks are all-rounders that later ones outdo, so each gets a second look.
-  for (size_t round = 0; round < 2 * portfolio_size; ++round) {
-    if (round >= portfolio_size && !taken.empty()) taken.erase(taken.begin());
-    recount();
-    const auto pick = std::ranges::max_element(times, {}, gain);
-    if (gain(*pick) > 0 && taken.size() < portfolio_size) taken.push_back(pick - times.begin());
-  }
-  std::vector<KernelChoice> portfolio(taken.size());
-  std::ranges::transform(taken, portfolio.begin(), [&](size_t i) { return choices[i]; });
-  return portfolio;
-}
-
-std::vector<KernelChoice> portfolio_for(Problem problem, const device::Spec& device, const Config& config) {
-  // One row has no stride of its own. Give it that of packed rows, so that it shares their portfolio.
-  if (problem.m == 1) {
-    problem.arrays[0].row_stride = problem.k;
-    for (const Step& step : problem.steps) {
-      if (step.kind == Action::Kind::store) problem.arrays[step.index].row_stride = problem.n;
-      if (step.kind == Action::Kind::reduce && !step.along_rows) problem.arrays[step.index].row_stride = 1;
-    }
-  }
-  problem.m = 0;
-  const std::string key =
-      fmt::format("{} {} {} {}", device.name, device.sms, to_string(config), problem.key());
-  static std::mutex mutex;
-  static std::map<std::string, std::vector<KernelChoice>> known;
-  const std::scoped_lock lock(mutex);
-  if (const auto found = known.find(key); found != known.end()) return found->second;
-  if (known.size() >= 1024) known.clear();
-  return known[key] = build_portfolio(problem, device, config);
-}
-
 }  // namespace
 
 Plan choose(const Problem& problem, const device::Spec& device, const Config& asked) {
@@ -112,13 +41,7 @@ Plan choose(const Problem& problem, const device::Spec& device, const Config& as
   const Config config = effective(problem, asked);
   std::vector<Kernel> kernels = menu(problem, config);
   if (problem.empty()) return {kernels.front(), {}};
-  if (problem.batch_rank == 0 && problem.m <= portfolio_rows && kernels.size() > portfolio_size) {
-    const std::vector<KernelChoice> portfolio = portfolio_for(problem, device, config);
-    const auto outside = [&](const KernelChoice& kernel) {
-      return std::ranges::find(portfolio, kernel) == portfolio.end();
-    };
-    if (!std::ranges::all_of(kernels, outside)) std::erase_if(kernels, outside);
-  }
+  keep_to_portfolio(kernels, problem, device, config);
   const Kernel* kernel = nullptr;
   Launch launch{.seconds = never};
   const std::string reason =
@@ -127,6 +50,14 @@ Plan choose(const Problem& problem, const device::Spec& device, const Config& as
         kernel = &other;
         launch = its;
       });
+  // An operand that cannot be repacked cannot be shared either, which is no fault of the caller's.
+  const auto unshareable = [](const Kernel& each) { return each.block.loads_by_threads(); };
+  if (kernel == nullptr && config.cluster && config.cluster->m * config.cluster->n > 1 &&
+      config.repack != false && std::ranges::all_of(kernels, unshareable)) {
+    Config unshared = config;
+    unshared.cluster = {.k = config.cluster->k};
+    return choose(problem, device, unshared);
+  }
   if (kernel == nullptr) base::refuse("{}", reason);
   return {*kernel, launch};
 }

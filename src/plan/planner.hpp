@@ -12,10 +12,6 @@ struct Plan {
   Launch launch;
 };
 
-/// Up to this M, the products with one B share a portfolio of at most `portfolio_size` kernels.
-inline constexpr int64_t portfolio_rows = 8192;
-inline constexpr size_t portfolio_size = 10;
-
 /// The plan with the least estimated time. Throws std::invalid_argument if `config` does not fit.
 Plan choose(const Problem& problem, const device::Spec& device, const Config& config);
 

@@ -166,7 +166,7 @@ class Launches {
       const bool whole_clusters =
           *config_.split_k % in_cluster == 0 && (in_cluster == 1 || tiles * *config_.split_k <= sms_);
       if (config_.cluster || whole_clusters)
-        share(launch, tiles, ceil_div(*config_.split_k, in_cluster), workers);
+        share(launch, tiles, ceil_div(std::min(*config_.split_k, whole_.steps), in_cluster), workers);
       return;
     }
     if (in_cluster > 1 && (tiles <= workers || config_.cluster)) share(launch, tiles, 1, workers);

@@ -16,10 +16,12 @@ namespace kukri::test {
 namespace {
 
 TEST(Planner, AServerCompilesAtMost12Kernels) {
-  for (const auto& [n, k] : {std::pair{4096, 4096}, {50257, 1600}, {1001, 777}}) {
+  for (const auto& [n, k] : {std::pair{4096, 4096}, {50257, 1600}, {1001, 777}, {2048, 1024}}) {
     std::set<std::string> sources;
     for (int m = 1; m <= 8192; ++m) {
-      const plan::Problem problem = problem_of(plain(m, n, k));
+      Gemm call = plain(m, n, k);
+      if (n == 2048) call.a = shaped({m, k}, DType::bf16, Order::column_major);
+      const plan::Problem problem = problem_of(call);
       for (const auto& source : plan::sources_of(problem, plan::choose(problem, device::h100(), {}).kernel))
         sources.insert(source.text);
     }
@@ -72,6 +74,28 @@ TEST(Planner, RandomPlansKeepTheirLimitsAndTheirConfigsReproduceThem) {
       ASSERT_EQ(plan::choose(problem, device, config).launch.seconds, launch.seconds);
     }
   }
+}
+
+TEST(Planner, ABatchInvariantReductionHasOneShapeForEveryM) {
+  std::set<std::string> shapes;
+  for (const int m : {1, 2, 100, 5000}) {
+    const Gemm base = plain(m, 1000, 512);
+    const plan::Problem problem =
+        problem_of({base.a, base.b[0], [&](const Expr& acc) {
+                      return outputs(store(shaped({m, 1000}, DType::bf16, Order::column_major), acc),
+                                     store(shaped({m}, DType::f32), sum(acc, 1)));
+                    }});
+    shapes.insert(
+        plan::kernel_name(problem, plan::choose(problem, device::h100(), {.batch_invariant = true}).kernel));
+  }
+  EXPECT_EQ(shapes.size(), 1);
+}
+
+TEST(Planner, AClusterIsDroppedForAnOperandThatCannotBeShared) {
+  Gemm call = plain(256, 256, 64);
+  call.a.strides[0] = 0;
+  EXPECT_EQ(plan::choose(problem_of(call), device::h100(), {.cluster = Cluster{2, 1}}).launch.cluster_size(),
+            1);
 }
 
 TEST(Planner, ExplainsWithNoGpuAndALargeAlignedProductNeedsNoWorkspace) {

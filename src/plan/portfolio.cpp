@@ -1,0 +1,115 @@
+#include "plan/portfolio.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <mutex>
+
+#include "plan/cost.hpp"
+#include "plan/menu.hpp"
+
+namespace kukri::plan {
+namespace {
+
+constexpr size_t portfolio_size = 10;
+constexpr size_t most_portfolios = 1024;
+
+/// Some are odd, since M can be a pitch.
+constexpr std::array ladder{7,   16,   31,   48,   64,   127,  128,  192,  256,  383, 512,
+                            768, 1024, 1280, 1535, 2048, 2304, 3072, 4096, 6143, 8192};
+
+/// The logarithm of the least time at each rung.
+using Times = std::array<double, ladder.size()>;
+constexpr double missing = 10;  // Worse than any plan.
+
+/// Equal for two kernels of one portfolio if their sources are.
+using Identity = std::vector<int>;
+
+Identity identity_of(const Kernel& kernel) {
+  Identity identity{int(kernel.consumers), kernel.tile.m, kernel.tile.n, kernel.tile.k, int{kernel.swapped}};
+  if (kernel.by_warps()) return identity;
+  identity.insert(identity.end(), {int(kernel.block.a.loading), int(kernel.block.b.loading)});
+  for (const PlacedNode& node : kernel.nodes) identity.push_back(int(node.type));
+  return identity;
+}
+
+/// The few kernels that together serve the ladder best. Each pick is the one that gains most.
+std::vector<Identity> build_portfolio(const Problem& any, const device::Spec& device, const Config& config) {
+  Times best;
+  best.fill(missing);
+  std::map<Identity, Times> times;
+  for (size_t rung = 0; rung < ladder.size(); ++rung) {
+    const Problem problem = with_rows(any, ladder[rung]);
+    for (const Kernel& kernel : menu(problem, config)) {
+      double& least = times.try_emplace(identity_of(kernel), best).first->second[rung];
+      each_launch(problem, device, config, kernel, [&](const Launch& launch) {
+        least = std::min(least, std::log(estimate(problem, device, kernel, launch).total));
+      });
+    }
+  }
+  const auto gain = [&](const auto& candidate) {
+    double sum = 0;
+    for (size_t rung = 0; rung < ladder.size(); ++rung)
+      sum += std::max(0.0, best[rung] - candidate.second[rung]);
+    return sum;
+  };
+  std::vector<Identity> portfolio;
+  // Early picks are all-rounders that later ones outdo, so each gets a second look.
+  for (size_t round = 0; round < 2 * portfolio_size; ++round) {
+    if (round >= portfolio_size && !portfolio.empty()) portfolio.erase(portfolio.begin());
+    best.fill(missing);
+    for (const Identity& taken : portfolio)
+      std::ranges::transform(best, times[taken], best.begin(), lesser<double>);
+    const auto pick = std::ranges::max_element(times, {}, gain);
+    if (gain(*pick) > 0) portfolio.push_back(pick->first);
+  }
+  return portfolio;
+}
+
+std::vector<Identity> portfolio_for(Problem problem, const device::Spec& device, const Config& config) {
+  // One row has no stride of its own. Give it that of packed rows, so that it shares their portfolio.
+  if (problem.m == 1) {
+    problem.m = portfolio_rows;
+    problem.arrays[0].row_stride = problem.k;
+    for (const Step& step : problem.steps) {
+      if (step.kind == Action::Kind::store) problem.arrays[step.index].row_stride = problem.n;
+      if (step.kind == Action::Kind::reduce && !step.along_rows) problem.arrays[step.index].row_stride = 1;
+    }
+  }
+  problem = with_rows(problem, portfolio_rows);
+  const std::string key =
+      fmt::format("{} {} {} {}", device.name, device.sms, to_string(config), problem.key());
+  static std::mutex mutex;
+  static std::map<std::string, std::vector<Identity>> known;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  if (known.size() >= most_portfolios) known.clear();
+  return known[key] = build_portfolio(problem, device, config);
+}
+
+}  // namespace
+
+Problem with_rows(Problem problem, int64_t m) {
+  for (int i = 0; i < std::ssize(problem.arrays); ++i) {
+    Strided& array = problem.arrays[i];
+    if (i > 0 && i <= problem.b_count) continue;
+    if (array.row_stride == 1 && array.column_stride == problem.m) array.column_stride = m;
+    if (m == 1) array.row_stride = 0;
+  }
+  problem.m = m;
+  return problem;
+}
+
+void keep_to_portfolio(std::vector<Kernel>& kernels, const Problem& problem, const device::Spec& device,
+                       const Config& config) {
+  if (problem.batch_rank > 0 || problem.m > portfolio_rows || kernels.size() <= portfolio_size) return;
+  const std::vector<Identity> portfolio = portfolio_for(problem, device, config);
+  const auto outside = [&](const Kernel& kernel) {
+    return std::ranges::find(portfolio, identity_of(kernel)) == portfolio.end();
+  };
+  if (!std::ranges::all_of(kernels, outside)) std::erase_if(kernels, outside);
+}
+
+}  // namespace kukri::plan
