@@ -12,8 +12,8 @@ double P[64] = {
     /*3 sm bytes/ns*/ 95,
     /*4 latency ns*/ 900,
     /*5 energy mma*/ 0.58,
-    /*6 energy smem*/ 0.04,
-    /*7 energy l2*/ 0.08,
+    /*6 energy smem*/ 0.02,
+    /*7 energy l2*/ 0.06,
     /*8 l2 B/ns*/ 6500,
     /*9 dram eff*/ 0.91,
     /*10 launch*/ 2000,
@@ -22,7 +22,7 @@ double P[64] = {
     /*13 cluster sum*/ 500,
     /*14 grid sum*/ 1800,
     /*15 sum B/ns*/ 50,
-    /*16 epi fixed*/ 250,
+    /*16 epi fixed*/ 400,
     /*17 epi instr*/ 1.5,
     /*18 shifted B/clk*/ 25,
     /*19 unaligned launch*/ 700,
@@ -33,14 +33,14 @@ double P[64] = {
     /*24 warp clk/elem*/ 0.12,
     /*25 shifted store*/ 3,
     /*26 direct store*/ 14,
-    /*27 store B/ns/sm*/ 60,
+    /*27 store B/ns/sm*/ 45,
     /*28 box*/ 30,
     /*29 piece ns*/ 250,
     /*30 energy dram*/ 0.02,
     /*31 pp launch*/ 100,
     /*32 spill*/ 1.0,
     /*33 line misalign*/ 1.3,
-    /*34 tile overhead*/ 100,
+    /*34 tile overhead*/ 100, /*35 idle share*/ 0.7, /*36 few stages*/ 0.1,
 };
 
 namespace {
@@ -195,8 +195,7 @@ Cost by_blocks(const Problem& problem, const device::Spec& device, const Kernel&
   const double partials = 2 * double(launch.units()) * request.cluster_m * request.cluster_n * sum_bytes;
   cost.memory = memory_bytes / (device.bytes_per_second * 1e-9 * P[9]);
   cost.l2 = (all_steps * l2_bytes + output_bytes + partials) / (P[8] * device.sms / 132);
-  cost.power = all_steps * (P[5] * mma_clocks + P[6] * shared_clocks + P[7] * l2_bytes / 64) / device.sms +
-               P[30] * cost.memory;
+  cost.power = all_steps * (P[5] * mma_clocks + P[6] * shared_clocks + P[7] * l2_bytes / 64) / device.sms + P[30] * cost.memory + P[35] * (pieces - 1) * exposed + P[36] * steps * step / (launch.stages * launch.stages);
   const bool beside_previous =
       block.blocks_per_sm() > 1 && 2 * kernel.shared_bytes(launch.stages) < device.shared_bytes;
   cost.overhead = P[10] - (beside_previous ? P[11] : 0) + (launch.cluster_size() > 1 ? P[12] : 0) +
