@@ -152,7 +152,11 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
   if (tile.m % 64 != 0) return "one of M and N must be a multiple of 64";
   if (tile.k % 64 != 0) return "K must be 64, 128, 192 or 256";
   if (tile.n * kernel.block.b.format.parts > 256) return "with two Bs, N is at most 128";
+  // ptxas fits each instruction into the registers that a block is launched with, whatever moves later.
+  if (kernel.threads() > 384 && tile.n * kernel.block.b.format.parts > 192)
+    return "without TMA, N is at most 192, or 96 with two Bs; try 128x96, or repack = true";
   if (kernel.block.thread_sums() > kernel.block.most_thread_sums()) {
+    if (problem.b_count > 1) return "with two Bs, a tile has twice the sums; try 128x96";
     return kernel.block.loads_by_threads()
                ? "without TMA, a thread holds at most 128 sums; try 128x128"
                : "a thread holds at most 208 sums; try 128x256 cooperative or 128x192";

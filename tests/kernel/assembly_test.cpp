@@ -61,6 +61,23 @@ TEST(Assembly, OddShapes) {
                3);
 }
 
+TEST(Assembly, TheWidestInstructionsWithoutTma) {
+  const Gemm one = plain(733, 4998, 122);
+  const Gemm two(one.a, one.b[0], one.b[0],
+                 [](const Expr& x, const Expr& y) { return store(shaped({733, 4998}), x * y); });
+  std::vector<jit::Source> sources;
+  for (const Gemm& call : {one, two}) {
+    const plan::Problem problem = problem_of(call);
+    for (const plan::Plan& plan : plan::rank(problem, device::h100(), {.repack = false})) {
+      const jit::Source source = plan::product_source(problem, plan.kernel);
+      if (plan.kernel.tile.n * problem.b_count >= 192 && std::ranges::count(sources, source) == 0)
+        sources.push_back(source);
+    }
+  }
+  ASSERT_GE(sources.size(), 4);
+  EXPECT_NO_THROW(jit::compile_all(sources, {}));
+}
+
 TEST(Assembly, Epilogues) {
   std::vector<Gemm> calls;
   for (const int64_t m : {16, 16384}) {

@@ -183,6 +183,7 @@ TEST(Products, BatchInvariantRowSumsKeepTheirBitsOnEveryPath) {
   const Filler expected = [&](auto... at) { return whole.at(at...); };
   EXPECT_TRUE(row_sums(1, row_major, {}).holds(expected));
   EXPECT_TRUE(row_sums(m, row_major, true).holds(expected));
+  EXPECT_TRUE(row_sums(m, column_major, true).holds(expected));
 }
 
 TEST(Products, TheCallersWorkspaceNeedsNoClearing) {
