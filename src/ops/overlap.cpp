@@ -30,7 +30,8 @@ bool search(std::span<const Term> terms, int64_t target, int& budget) {
   const auto [stride, most] = terms[0];
   for (int64_t times = ceil_div(std::max<int64_t>(target - rest, 0), stride);
        times <= std::min(most, target / stride); ++times) {
-    if (--budget < 0 || search(terms.subspan(1), target - times * stride, budget)) return true;
+    --budget;
+    if (budget < 0 || search(terms.subspan(1), target - times * stride, budget)) return true;
   }
   return false;
 }

@@ -22,8 +22,8 @@ std::string Problem::key() const {
   std::string key;
   key.reserve(512);
   const auto put = [&](const auto&... values) {
-    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)),
-     ...);  // NOLINT(bugprone-sizeof-expression)
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a table's row is known by its address.
+    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
   };
   put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size());
   for (int axis = 0; axis < batch_rank; ++axis) put(batch[axis]);

@@ -62,9 +62,9 @@ TEST_P(Paths, OperandsOfEveryKind) {
 TEST_P(Paths, ReductionsAlongEveryAxis) {
   constexpr int m = 137, n = 150;
   const Factors factors(m, n, 264);
-  std::vector<double> exact;
+  std::vector<double> exact(size_t{m} * n);
   const Filler ab = product(factors.a, factors.b);
-  for (int i = 0; i < m * n; ++i) exact.push_back(ab(0, i / n, i % n));
+  for (int i = 0; i < m * n; ++i) exact[i] = ab(0, i / n, i % n);
   // Clipping makes ties, and the padding's zeros would win the max and the argmin.
   const auto line = [&](int64_t first, int step, int count, double low, double high) {
     std::vector<double> values(count);
