@@ -230,8 +230,9 @@ class Flattener {
     const unsigned all_batch = (1U << batch_rank) - 1;
     const unsigned batch = node.dropped & all_batch;
     plan::Step step{node, {step_of(node.inputs[0])}};
-    // The axis that a 1-D operand takes away has one element, so may as well count as reduced.
-    step.along_rows = !call_.has_rows() || (node.dropped >> batch_rank & 1) != 0;
+    // The axis that a 1-D operand takes away has one element, so counts as reduced or not as suits. A lone
+    // row is reduced as any row is, and so keeps its bits.
+    step.along_rows = call_.has_rows() ? (node.dropped >> batch_rank & 1) != 0 : batch != 0;
     step.along_columns = !call_.has_columns() || (node.dropped >> (call_.shape.size() - 1) & 1) != 0;
     step.along_batch = batch != 0;
     const bool indexable =

@@ -184,6 +184,14 @@ TEST(Products, BatchInvariantRowSumsKeepTheirBitsOnEveryPath) {
   EXPECT_TRUE(row_sums(1, row_major, {}).holds(expected));
   EXPECT_TRUE(row_sums(m, row_major, true).holds(expected));
   EXPECT_TRUE(row_sums(m, column_major, true).holds(expected));
+  for (int row = 0; row < 8; ++row) {
+    const View vector(static_cast<bfloat16*>(a.view().data) + row * k, {k});
+    TestArray total(f32, {});
+    gemm(
+        vector, b, [&](const Expr& acc) { return store(total, sum(acc * acc)); },
+        on_device({.batch_invariant = true}));
+    EXPECT_TRUE(total.holds(constant(whole.at(0, 0, row)))) << row;
+  }
 }
 
 TEST(Products, TheCallersWorkspaceNeedsNoClearing) {
