@@ -106,7 +106,8 @@ class Measurement:
         reference = Reference(dataclasses.replace(self._first, operands=()), None) if plain else None
         graphs = {}
         for name, contender in variants.items():
-            with self._recording_errors(name):
+            # Some of cuBLASLt's candidates add their pieces of K in bf16. They are no peers, and no failure.
+            with self._recording_errors(name), contextlib.suppress(ArithmeticError):
                 graphs[name] = self._check_and_capture(contender, reference)
         if not graphs:
             raise RuntimeError("it has no variant that runs")

@@ -77,7 +77,8 @@ constexpr Format format_of(arch::MmaType type) {
   const Longs magnitude = (Longs)exact & INT64_MAX;
   const Longs rounded = (Longs) __builtin_convertvector(nearest, Doubles) & INT64_MAX;
   const Longs step = ((magnitude - rounded) & (magnitude - std::bit_cast<uint64_t>(0x1p128))) >> 63;
-  result = (Floats)((Ints)nearest - __builtin_convertvector(step, Ints));
+  // A sum that truncates to nothing is +0, whatever its sign, which adding zero brings about.
+  result = (Floats)((Ints)nearest - __builtin_convertvector(step, Ints)) + 0.0F;
 }
 
 /// With an infinity or NaN among the terms, the significands alone decide.

@@ -51,10 +51,10 @@ std::string plan_text(const plan::Problem& problem, const device::Spec& device, 
   const plan::Cost cost = plan::estimate(problem, device, kernel, plan.launch);
   text += format("\nestimate   {}, {:.0f} TFLOP/s\n", microseconds(cost.total),
                  problem.flops() / cost.total * 1e-12);
-  text += format(
-      "  because  side by side: busiest SM {}, power {}, L2 {}, memory {}; then overheads {}, repacking {}\n",
-      microseconds(cost.busiest_sm), microseconds(cost.power), microseconds(cost.l2),
-      microseconds(cost.memory), microseconds(cost.overhead), microseconds(cost.repack));
+  text +=
+      format("  because  side by side: busiest SM {},  L2 {}, memory {}; then overheads {}, repacking {}\n",
+             microseconds(cost.busiest_sm), microseconds(cost.l2), microseconds(cost.memory),
+             microseconds(cost.overhead), microseconds(cost.repack));
   return text;
 }
 

@@ -14,10 +14,11 @@ using plan::NodeType;
 using plan::Problem;
 using plan::Strided;
 
+/// Stages fetched into L2 while the previous kernel ends.
+constexpr int prefetch_steps = 2;
+
 Operand operand_of(const Strided& array) {
-  Operand operand{.row_stride = array.row_stride,
-                  .column_stride = array.column_stride,
-                  .eviction = arch::Eviction::normal};
+  Operand operand{.row_stride = array.row_stride, .column_stride = array.column_stride};
   std::ranges::copy(array.batch_strides, operand.batch_strides);
   return operand;
 }
@@ -62,7 +63,7 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
     : device_(device), workspace_(lay_out_workspace(problem, plan)), dependent_(!config.max_sms) {
   const plan::Kernel& kernel = plan.kernel;
   const ScheduleRequest& request = plan.launch.request;
-  promotion_ = plan::knob(config, "promo", 128);
+
   for (size_t array = 0; array < problem.arrays.size(); ++array) {
     operands_.push_back(operand_of(std::cmp_greater(array, problem.b_count)
                                        ? kernel.oriented(problem.arrays[array])
@@ -80,16 +81,21 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   for (const plan::PlacedNode& node : kernel.nodes) {
     if (!node.uses_tma()) continue;
     const Strided array = kernel.oriented(problem.arrays[node.slot.operand]);
-    const TileFormat piece = kernel.epilogue.piece(bytes_of(array.type));
-    add_map(problem, node.slot.operand, array, kernel.rows.extent, kernel.columns.extent, piece.rows, piece);
+    const int bytes = bytes_of(array.type);
+    for (const TileFormat& piece : {kernel.epilogue.piece(bytes), kernel.epilogue.tail(bytes)}) {
+      if (piece.columns > 0)
+        add_map(problem, node.slot.operand, array, kernel.rows.extent, kernel.columns.extent, piece.rows,
+                piece);
+    }
   }
-  constexpr std::array hints{arch::Eviction::normal, arch::Eviction::first, arch::Eviction::last};
-  operands_[0].eviction = hints[plan::knob(config, "ea", 0)];
-  operands_[1].eviction = hints[plan::knob(config, "eb", 0)];
-  operands_.back().eviction = hints[plan::knob(config, "ed", 0)];
+  // A weight that streams past once should leave L2 to the rest. Fetching it early only slows its stream.
+  const plan::Side* streamed = plan::streamed_side(problem, kernel, plan.launch);
+  for (int part = 0; streamed != nullptr && part < streamed->shape.format.parts; ++part) {
+    operands_[streamed->first_array + part].eviction = arch::Eviction::first;
+  }
   arguments_ = {.stages = Divisor::of(std::max(plan.launch.stages, 1)),
                 .maps = kernel.maps,
-                .prefetch_steps = plan::knob(config, "pre", 0),
+                .prefetch_steps = streamed != nullptr ? 0 : plan::knob(config, "pre", prefetch_steps),
                 .schedule = TileSchedule::of(request),
                 .extents = extents_of(problem, kernel.rows.extent, kernel.columns.extent)};
   launch_ = {.grid = {kernel.by_warps() ? request.workers / WarpShape::block_warps
@@ -139,7 +145,7 @@ void Program::add_map(const Problem& problem, int array, const Strided& strided,
                              .stride_bytes = {0, strided.row_stride * bytes},
                              .box = {format.slab_columns(), box_rows, 1, 1, 1},
                              .swizzle_bytes = format.slab_bytes() > 16 ? format.slab_bytes() : 0,
-                             .l2_promotion_bytes = promotion_};
+                             .l2_promotion_bytes = 128};
   for (int axis = 0; axis < problem.batch_rank; ++axis) {
     spec.extents[axis + 2] = strided.batch_strides[axis] != 0 ? problem.batch[axis] : 1;
     spec.stride_bytes[axis + 2] = strided.batch_strides[axis] * bytes;

@@ -50,7 +50,6 @@ class Program {
   device::Device& device_;
   WorkspaceLayout workspace_;
   bool dependent_;
-  int promotion_;
 
   const device::Kernel* repack_ = nullptr;
   RepackLaunch repack_arguments_{};

@@ -3,46 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/cost_constants.hpp"
+
 namespace kukri::plan {
-
-double P[64] = {
-    /*0 ns per clock*/ 0.53,
-    /*1 smem*/ 0.85,
-    /*2 step overhead clk*/ 110,
-    /*3 sm bytes/ns*/ 95,
-    /*4 latency ns*/ 900,
-    /*5 energy mma*/ 0.58,
-    /*6 energy smem*/ 0.02,
-    /*7 energy l2*/ 0.06,
-    /*8 l2 B/ns*/ 6500,
-    /*9 dram eff*/ 0.91,
-    /*10 launch*/ 2000,
-    /*11 overlap gain*/ 500,
-    /*12 cluster*/ 200,
-    /*13 cluster sum*/ 500,
-    /*14 grid sum*/ 1800,
-    /*15 sum B/ns*/ 50,
-    /*16 epi fixed*/ 400,
-    /*17 epi instr*/ 1.5,
-    /*18 shifted B/clk*/ 25,
-    /*19 unaligned launch*/ 700,
-    /*20 repack fixed*/ 2000,
-    /*21 repack B/ns*/ 3500,
-    /*22 warp launch*/ 1600,
-    /*23 warp step*/ 600,
-    /*24 warp clk/elem*/ 0.12,
-    /*25 shifted store*/ 3,
-    /*26 direct store*/ 14,
-    /*27 store B/ns/sm*/ 45,
-    /*28 box*/ 30,
-    /*29 piece ns*/ 250,
-    /*30 energy dram*/ 0.02,
-    /*31 pp launch*/ 100,
-    /*32 spill*/ 1.0,
-    /*33 line misalign*/ 1.3,
-    /*34 tile overhead*/ 100, /*35 idle share*/ 0.7, /*36 few stages*/ 0.1,
-};
-
 namespace {
 
 constexpr double peak_clock = 1.83e9;
@@ -52,40 +15,21 @@ double side_bytes(const Problem& problem, int array, int64_t extent) {
   return 2.0 * double(extent) * double(problem.k) * double(distinct_matrices(problem, problem.arrays[array]));
 }
 
+double operand_bytes(const Problem& problem) {
+  return side_bytes(problem, 0, problem.m) + side_bytes(problem, 1, problem.n) * problem.b_count;
+}
+
 double epilogue_bytes(const Problem& problem) {
+  using enum Action::Kind;
   double bytes = 0;
   for (const Step& step : problem.steps) {
-    if (step.kind != Action::Kind::operand && step.kind != Action::Kind::store &&
-        step.kind != Action::Kind::reduce)
-      continue;
+    if (step.kind != operand && step.kind != store && step.kind != reduce) continue;
     const Strided& array = problem.arrays[step.index];
     bytes += double(array.row_stride != 0 ? problem.m : 1) *
              double(array.column_stride != 0 ? problem.n : 1) *
              double(distinct_matrices(problem, array) * bytes_of(array.type));
   }
   return bytes;
-}
-
-double operand_bytes(const Problem& problem) {
-  return side_bytes(problem, 0, problem.m) + side_bytes(problem, 1, problem.n) * problem.b_count;
-}
-
-/// Instructions for each element of the tile.
-double epilogue_instructions(const Problem& problem, const Kernel& kernel) {
-  double count = 0;
-  for (size_t i = 0; i < problem.steps.size(); ++i) {
-    const Step& step = problem.steps[i];
-    const NodeType node = kernel.nodes[i].type;
-    count += step.operation   ? step.operation->instructions
-             : step.reduction ? step.reduction->instructions
-             : step.function  ? 16
-                              : 0;
-    count += node == NodeType::direct_load || node == NodeType::direct_store ? P[26]
-             : node == NodeType::shifted_store                               ? P[25] + P[17]
-             : node == NodeType::none                                        ? 0
-                                                                             : P[17];
-  }
-  return count;
 }
 
 /// A maximum that grows a little where several limits are close, as real times do.
@@ -95,123 +39,250 @@ double smooth_max(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(std::sqrt(sum)));
 }
 
-Cost by_warps(const Problem& problem, const device::Spec& device, const Kernel& kernel,
-              const Launch& launch) {
-  const Tile& tile = kernel.tile;
-  const double tiles = double(launch.cluster_tiles());
-  const double steps = launch.request.steps;
-  const double sm_tiles = WarpShape::block_warps * std::ceil(tiles / WarpShape::block_warps / device.sms);
-  const double loads = (tile.m + tile.n * problem.b_count) * tile.k * steps;
-  const double tile_clocks = P[24] * loads + tile.m * tile.n * epilogue_instructions(problem, kernel) / 128;
-  Cost cost;
-  cost.busiest_sm = P[0] * tile_clocks * sm_tiles + std::ceil(tiles / launch.request.workers) * steps * P[23];
-  cost.memory = (operand_bytes(problem) + epilogue_bytes(problem)) / (device.bytes_per_second * 1e-9 * P[9]);
-  cost.overhead = P[22];
-  return cost;
-}
-
-Cost by_blocks(const Problem& problem, const device::Spec& device, const Kernel& kernel,
-               const Launch& launch) {
-  const BlockShape& block = kernel.block;
-  const ScheduleRequest& request = launch.request;
-  const double rows = kernel.tile.m * block.a.format.parts;
-  const double columns = kernel.tile.n * block.b.format.parts;
-  const double depth = kernel.tile.k;
-  const double resident =
-      std::min(request.workers, device.cluster_sms[launch.cluster_size()] / launch.cluster_size());
-  const double units = double(launch.units());
-  const double whole_tiles = double(launch.cluster_tiles() - request.shared_tiles);
-  const double unit_steps =
-      std::ceil(double(request.group_tiles) * request.steps / request.group_units / request.cluster_k);
-  const double turns = std::ceil((units + whole_tiles) / resident);
-  const double unit_turns = std::ceil(units / resident);
-  const double steps =
-      unit_turns * unit_steps + (turns - unit_turns) * ceil_div(request.steps, request.cluster_k);
-  const double pieces =
-      turns + (request.group_tiles > 1 ? std::ceil(double(request.group_tiles) / request.group_units) : 0);
-
-  // One step on one SM.
-  const double mma_clocks = rows * columns * depth / sm_products_per_clock;
-  const double shared_clocks = (rows / 64 * (64 + columns) + rows + columns) * depth * 2 / 128;
-  double thread_bytes = 0, boxes = 0, l2_bytes = 0, live_bytes = 0;
-  Cost cost;
-  for (const Side* side : {&kernel.rows, &kernel.columns}) {
-    const OperandFormat& format = side->shape.format;
-    const Strided& array = problem.arrays[side->first_array];
-    const bool tma = side->shape.loading == Loading::tma;
-    const bool on_lines =
-        side->repacked || (format.k_major ? array.row_stride : array.column_stride) % 32 == 0;
-    const double inside = double(side->extent) / double(round_up(side->extent, format.extent)) *
-                          double(problem.k) / (request.steps * depth);
-    const double bytes = format.bytes() * inside * (on_lines ? 1 : P[33]);
-    thread_bytes += tma ? 0 : format.bytes() * (side->shape.loading == Loading::elements ? 4 : 1);
-    boxes += tma ? format.parts * format.part().columns / format.part().slab_columns() : 0;
-    live_bytes += bytes;
-    l2_bytes += bytes / (side == &kernel.rows ? request.cluster_n : request.cluster_m);
-    if (side->repacked)
-      cost.repack += 2 * side_bytes(problem, side->first_array, side->extent) * format.parts / P[21];
+/// Its times are in nanoseconds.
+class Estimate {
+ public:
+  Estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel, const Launch& launch)
+      : problem_(problem), device_(device), kernel_(kernel), launch_(launch), request_(launch.request) {
+    // The busier the tensor cores, the lower the clock that the card's power allows.
+    const Limit limit = limit_of(problem, device);
+    clock_ =
+        fit.idle_clock + fit.busy_clock * limit.arithmetic / (limit.arithmetic + limit.memory / 2 + 4e-6);
   }
-  if (kernel.repack) cost.repack += P[20];
-  const double step = smooth_max(
-      {P[0] * mma_clocks, P[0] * P[1] * shared_clocks, P[0] * (P[2] + P[28] * boxes), live_bytes / P[3],
-       P[0] * thread_bytes / P[18], P[4] / std::max(1.0, launch.stages - 1.0) * (steps > launch.stages)});
 
-  const double all_steps =
-      double(launch.cluster_tiles()) * request.cluster_m * request.cluster_n * request.steps;
-  const double tiles = double(request.tiles_m) * request.tiles_n * request.batches;
-  const double output_bytes = epilogue_bytes(problem);
-  const double epilogue =
-      P[16] + std::max(P[0] * kernel.tile.m * kernel.tile.n * epilogue_instructions(problem, kernel) / 128,
-                       output_bytes / tiles / P[27]);
-  const double sum_bytes = 4 * rows * columns;
-  double adding = request.cluster_k > 1
-                      ? P[13] + sum_bytes / P[15] * (kernel.needs_whole_team ? request.cluster_k - 1 : 1)
-                      : 0;
-  if (request.shared_tiles > 0) {
+  Cost by_warps() const {
+    const Tile& tile = kernel_.tile;
+    const auto tiles = double(launch_.cluster_tiles());
+    const double sm_tiles = WarpShape::block_warps * std::ceil(tiles / WarpShape::block_warps / device_.sms);
+    const double loads =
+        (tile.m * (in_pairs(problem_, kernel_.rows) ? fit.pair_share : 1) +
+         tile.n * problem_.b_count * (in_pairs(problem_, kernel_.columns) ? fit.pair_share : 1)) *
+        tile.k;
+    const double clocks =
+        fit.warp_load_clocks * loads * request_.steps + fit.warp_epilogue_share * epilogue_clocks();
+    const double one_tile = request_.steps * fit.warp_step + fit.warp_alone * clock_ * clocks;
+    return {
+        .busiest_sm = smooth_max({clock_ * clocks * sm_tiles,
+                                  one_tile * std::ceil(sm_tiles / (kernel_.blocks_per_sm() > 2 ? 32 : 16))}),
+        .l2 = scattered_writes(),
+        .memory = memory_time(operand_bytes(problem_)),
+        .overhead = fit.warp_launch};
+  }
+
+  Cost by_blocks() const {
+    const BlockShape& block = kernel_.block;
+    const int size = launch_.cluster_size();
+    // Half an SM's shared memory lets the stream's next kernel set itself up early.
+    const bool leaves_room =
+        block.blocks_per_sm() > 1 && 2 * kernel_.shared_bytes(launch_.stages) < device_.shared_bytes;
+    const double resident = std::min(request_.workers, device_.cluster_sms[size] / size);
+    const auto units = double(launch_.units());
+    const double turns =
+        std::ceil((units + double(launch_.cluster_tiles() - request_.shared_tiles)) / resident);
+    const double unit_turns = std::ceil(units / resident);
+    const double unit_steps =
+        std::ceil(double(request_.group_tiles) * request_.steps / request_.group_units / request_.cluster_k);
+    const double steps =
+        unit_turns * unit_steps + (turns - unit_turns) * ceil_div(request_.steps, request_.cluster_k);
+    const double pieces =
+        turns +
+        (request_.group_tiles > 1 ? std::ceil(double(request_.group_tiles) / request_.group_units) : 0);
+
+    const Loads loads = step_loads();
+    const double step = step_time(loads, steps) * (leaves_room ? fit.crowding : 1);
+    const double epilogue = epilogue_time();
+    const double in_cluster = cluster_sum_time();
+    const double in_grid = grid_sum_time();
+    // Ping-pong hides what follows a mainloop behind the other team's MMAs.
+    const auto exposed = [&](double time, double behind) {
+      return block.teams > 1 ? fit.handover + std::max(0.0, time - behind * step) / 2 : time;
+    };
+    const bool ends_split = unit_turns == turns;
+    const double blocks_steps =
+        double(launch_.cluster_tiles()) * request_.cluster_m * request_.cluster_n * request_.steps;
+    const double partial_bytes = 2 * units * request_.cluster_m * request_.cluster_n * sum_bytes();
+
+    Cost cost;
+    cost.repack = repack_time();
+    cost.l2 = (blocks_steps * loads.l2_bytes + partial_bytes) / (fit.l2_bytes_per_sm * device_.sms) +
+              scattered_writes();
+    cost.busiest_sm =
+        steps * step + (pieces - 1) * exposed(epilogue, steps / pieces) + fit.l2_drag * cost.l2 +
+        (unit_turns - (ends_split ? 1 : 0)) * exposed(fit.early_sum_share * in_grid, unit_steps) +
+        (request_.cluster_k > 1 ? (turns - 1) * (in_cluster + fit.next_wave) : 0);
+    cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes);
+    cost.overhead =
+        fit.launch - (leaves_room ? fit.early_start : 0) + (size > 1 ? fit.cluster_launch : 0) +
+        (block.loads_by_threads() ? fit.threads_launch : 0) + (block.teams > 1 ? fit.ping_pong_launch : 0) +
+        fit.first_stage * step + in_cluster + (ends_split ? in_grid : 0) +
+        fit.last_epilogue_share * epilogue +
+        // Steps dealt evenly leave workers at different places in K, where they share little of L2.
+        (request_.group_tiles > 1 ? scattered_reads(loads, unit_steps * step) : 0);
+    return cost;
+  }
+
+ private:
+  /// What one block takes in for one step.
+  struct Loads {
+    double bytes = 0;  ///< Those inside the matrices.
+    double l2_bytes = 0;
+    double thread_bytes = 0;
+    double boxes = 0;
+  };
+
+  double rows() const { return kernel_.tile.m * kernel_.block.a.format.parts; }
+  double columns() const { return kernel_.tile.n * kernel_.block.b.format.parts; }
+  double sum_bytes() const { return 4 * rows() * columns(); }
+  double tiles() const { return double(request_.tiles_m) * request_.tiles_n * request_.batches; }
+  double memory_rate() const { return device_.bytes_per_second * 1e-9 * fit.memory_share; }
+  double memory_time(double reads) const {
+    return (reads + fit.write_cost * epilogue_bytes(problem_)) / memory_rate();
+  }
+
+  Loads step_loads() const {
+    Loads loads;
+    for (const Side* side : {&kernel_.rows, &kernel_.columns}) {
+      const OperandFormat& format = side->shape.format;
+      const Strided& array = problem_.arrays[side->first_array];
+      const TileFormat part = format.part();
+      const bool on_lines =
+          side->repacked || (format.k_major ? array.row_stride : array.column_stride) % 32 == 0;
+      const double inside = double(side->extent) / double(round_up(side->extent, format.extent)) *
+                            double(problem_.k) / (double(request_.steps) * format.depth);
+      const double bytes =
+          format.bytes() * inside * (on_lines ? 1 : fit.off_line_cost) *
+          (part.slab_bytes() < 128 ? 1 + fit.narrow_cost * (128.0 / part.slab_bytes() - 1) : 1);
+      loads.bytes += bytes + fit.outside_cost * format.bytes() * (1 - inside);
+      loads.l2_bytes += bytes / (side == &kernel_.rows ? request_.cluster_n : request_.cluster_m);
+      if (side->shape.loading == Loading::tma) {
+        loads.boxes += double(format.parts * part.columns) / part.slab_columns();
+      } else {
+        loads.thread_bytes += format.bytes() * (side->shape.loading == Loading::elements ? 4 : 1);
+      }
+    }
+    return loads;
+  }
+
+  double step_time(const Loads& loads, double steps) const {
+    const double depth = kernel_.tile.k;
+    const double mma = rows() * columns() * depth / sm_products_per_clock;
+    const double shared = fit.shared_share * rows() / 64 * (64 + columns()) * depth * 2 / 128;
+    const double issue =
+        fit.step_clocks + fit.box_clocks * loads.boxes +
+        (loads.thread_bytes > 0 ? fit.thread_step_clocks + loads.thread_bytes / fit.thread_bytes_per_clock
+                                : 0);
+    const double latency = steps > launch_.stages ? fit.load_latency / (launch_.stages - 1) : 0;
+    return std::max(clock_ * mma,
+                    smooth_max({clock_ * shared, clock_ * issue, loads.bytes / fit.sm_bytes, latency})) *
+           (1 + fit.few_stages / (launch_.stages * launch_.stages));
+  }
+
+  double epilogue_clocks() const {
+    double count = 0;
+    for (size_t i = 0; i < problem_.steps.size(); ++i) {
+      const Step& step = problem_.steps[i];
+      const NodeType node = kernel_.nodes[i].type;
+      count += fit.operation_share * (step.operation   ? step.operation->instructions
+                                      : step.reduction ? step.reduction->instructions
+                                      : step.function  ? 16
+                                                       : 0);
+      count += node == NodeType::direct_load || node == NodeType::direct_store ? fit.direct_instructions
+               : node == NodeType::shifted_store                               ? fit.shifted_instructions
+               : node == NodeType::none                                        ? 0
+                                                                               : fit.node_instructions;
+    }
+    return count * kernel_.tile.m * kernel_.tile.n / 128;
+  }
+
+  double epilogue_time() const {
+    const double issuing =
+        clock_ * epilogue_clocks() * (kernel_.block.team_warpgroups == 1 ? fit.one_warpgroup : 1);
+    return fit.epilogue + smooth_max({issuing, epilogue_bytes(problem_) / tiles() / fit.sm_store_bytes});
+  }
+
+  /// L2 takes a write of less than a sector no faster than a whole one.
+  double scattered_writes() const {
+    double writes = 0;
+    for (size_t i = 0; i < problem_.steps.size(); ++i) {
+      if (problem_.steps[i].kind != Action::Kind::store) continue;
+      const Strided array = kernel_.oriented(problem_.arrays[problem_.steps[i].index]);
+      const int bytes = bytes_of(array.type);
+      const bool aligned = array.misalignment == 0 && array.row_stride * bytes % 16 == 0;
+      const double pieces = ceil_div(kernel_.tile.n, kernel_.epilogue.piece(bytes).columns);
+      const double each =
+          kernel_.nodes[i].type == NodeType::direct_store
+              ? fit.direct_writes
+              : bytes / 32.0 + (aligned ? fit.piece_writes : fit.shifted_writes) * pieces / kernel_.tile.n;
+      writes += each * double(problem_.m) * double(problem_.n) * request_.batches;
+    }
+    return writes / (fit.writes_per_sm * device_.sms);
+  }
+
+  double cluster_sum_time() const {
+    const int blocks = request_.cluster_k;
+    if (blocks == 1) return 0;
+    const double warps = kernel_.block.team_warps();
+    const double owned = kernel_.needs_whole_team ? 1 : std::ceil(warps / blocks) / warps;
+    return fit.cluster_sum + sum_bytes() * owned * (blocks - 1) / fit.cluster_sum_bytes +
+           (blocks > 2 ? fit.wide_cluster : 0);
+  }
+
+  double grid_sum_time() const {
+    if (request_.shared_tiles == 0) return 0;
     const double parts =
-        std::ceil(double(request.group_units) / request.group_tiles) + (request.group_tiles > 1 ? 0.5 : 0);
-    adding += P[14] + parts * (P[29] * std::min(1.0, block.thread_sums() / 48.0) +
-                               sum_bytes / request.cluster_k / P[15]);
+        std::ceil(double(request_.group_units) / request_.group_tiles) + (request_.group_tiles > 1 ? 0.5 : 0);
+    return fit.grid_sum + parts * (fit.flight * kernel_.block.thread_sums() / 64 +
+                                   sum_bytes() / request_.cluster_k / fit.grid_sum_bytes);
   }
-  // Ping-pong hides an epilogue behind the other team's MMAs.
-  const double exposed =
-      block.teams > 1 ? P[34] + std::max(0.0, epilogue - steps / pieces * step) / 2 : epilogue;
-  cost.busiest_sm =
-      steps * step + (pieces - 1) * exposed + (request.cluster_k > 1 ? (turns - 1) * (adding + P[10]) : 0);
 
-  // Operands that a wave cannot keep in L2 are read again by the next.
-  const double once = operand_bytes(problem);
-  const double wave_tiles =
-      std::min(resident * request.cluster_m * request.cluster_n, double(request.tiles_m) * request.tiles_n);
-  const double by_waves = tiles / wave_tiles * 4 * std::sqrt(wave_tiles * rows * columns) * double(problem.k);
-  const double smaller = 2.0 * double(std::min(problem.m, problem.n)) * double(problem.k);
-  double reads = smaller > double(device.l2_bytes) / 3 ? std::max(once, by_waves) : once;
-  if (request.group_tiles > 1 && once > double(device.l2_bytes) / 2) {
-    reads = std::max(reads, P[32] * 0.5 * l2_bytes * request.shared_tiles * request.cluster_m *
-                                request.cluster_n * request.steps);
+  double repack_time() const {
+    double bytes = 0;
+    for (const Side* side : {&kernel_.rows, &kernel_.columns}) {
+      if (side->repacked)
+        bytes += 2 * side_bytes(problem_, side->first_array, side->extent) * side->shape.format.parts;
+    }
+    return kernel_.repack ? fit.repack_launch + bytes / (fit.repack_share * memory_rate()) : 0;
   }
-  const double memory_bytes =
-      (kernel.repack && once < double(device.l2_bytes) / 2 ? 0 : reads) + output_bytes;
-  const double partials = 2 * double(launch.units()) * request.cluster_m * request.cluster_n * sum_bytes;
-  cost.memory = memory_bytes / (device.bytes_per_second * 1e-9 * P[9]);
-  cost.l2 = (all_steps * l2_bytes + output_bytes + partials) / (P[8] * device.sms / 132);
-  cost.power = all_steps * (P[5] * mma_clocks + P[6] * shared_clocks + P[7] * l2_bytes / 64) / device.sms + P[30] * cost.memory + P[35] * (pieces - 1) * exposed + P[36] * steps * step / (launch.stages * launch.stages);
-  const bool beside_previous =
-      block.blocks_per_sm() > 1 && 2 * kernel.shared_bytes(launch.stages) < device.shared_bytes;
-  cost.overhead = P[10] - (beside_previous ? P[11] : 0) + (launch.cluster_size() > 1 ? P[12] : 0) +
-                  (block.loads_by_threads() ? P[19] : 0) + (block.teams > 1 ? P[31] : 0) + adding + epilogue;
-  return cost;
-}
+
+  /// Operands that L2 cannot keep are read again by each wave.
+  double memory_reads(double resident) const {
+    const double once = operand_bytes(problem_);
+    const auto cache = double(device_.l2_bytes);
+    if (kernel_.repack && once < cache / 2) return 0;
+    if (2.0 * double(std::min(problem_.m, problem_.n)) * double(problem_.k) <= cache / 3) return once;
+    const double wave_tiles = std::min(resident * request_.cluster_m * request_.cluster_n,
+                                       double(request_.tiles_m) * request_.tiles_n);
+    return std::max(
+        once, tiles() / wave_tiles * 4 * std::sqrt(wave_tiles * rows() * columns()) * double(problem_.k));
+  }
+
+  double scattered_reads(const Loads& loads, double behind) const {
+    const double misses =
+        std::min(1.0, operand_bytes(problem_) / double(device_.l2_bytes) * fit.scattered_misses);
+    const double bytes = misses * loads.l2_bytes * request_.shared_tiles * request_.cluster_m *
+                         request_.cluster_n * request_.steps;
+    return fit.scattered_cost *
+           std::max(0.0, std::min(bytes, 8 * operand_bytes(problem_)) / memory_rate() - behind / 2);
+  }
+
+  const Problem& problem_;
+  const device::Spec& device_;
+  const Kernel& kernel_;
+  const Launch& launch_;
+  const ScheduleRequest& request_;
+  double clock_;
+};
 
 }  // namespace
 
 Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel,
               const Launch& launch) {
-  Cost cost = (kernel.by_warps() ? by_warps : by_blocks)(problem, device, kernel, launch);
-  for (double* part : {&cost.repack, &cost.busiest_sm, &cost.power, &cost.l2, &cost.memory, &cost.overhead})
-    *part *= 1e-9;
-  cost.total =
-      cost.repack + cost.overhead + smooth_max({std::max(cost.busiest_sm, cost.power), cost.l2, cost.memory});
+  const Estimate parts(problem, device, kernel, launch);
+  Cost cost = kernel.by_warps() ? parts.by_warps() : parts.by_blocks();
+  for (double* part : {&cost.repack, &cost.busiest_sm, &cost.l2, &cost.memory, &cost.overhead}) *part *= 1e-9;
+  // Among launches that memory holds to one time, the least busy SMs are the safest choice.
+  cost.total = cost.repack + cost.overhead + smooth_max({cost.busiest_sm, cost.l2, cost.memory}) +
+               fit.slack * cost.busiest_sm;
   return cost;
 }
 

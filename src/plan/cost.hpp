@@ -5,11 +5,11 @@
 
 namespace kukri::plan {
 
-/// In seconds. The middle four run side by side, so the largest of them counts most.
+/// In seconds. The middle three run side by side, so the largest of them counts most.
 struct Cost {
   double repack = 0;
   double busiest_sm = 0;
-  double power = 0;  ///< A busy card lowers its clock, so energy is time.
+
   double l2 = 0;
   double memory = 0;
   double overhead = 0;  ///< Launching, filling the pipeline, adding up pieces, the last epilogue.

@@ -57,9 +57,10 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   if (step.kind != operand && step.kind != store) return NodeType::none;
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
-  const bool staged = !kernel.by_warps() && array.column_stride == 1 && kernel.columns.extent >= 8 &&
+  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 &&
                       kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <= most_staging_bytes;
-  const bool tma = staged && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
+  const bool tma =
+      staged && !kernel.by_warps() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
   if (step.kind == store) {
     if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
     return staged ? NodeType::shifted_store : NodeType::direct_store;
@@ -92,7 +93,8 @@ void place_nodes(const Problem& problem, Kernel& kernel) {
         .type = node_type(problem, kernel, step),
         .slot = {.operand = step.index, .map = kernel.maps, .shared = kernel.epilogue_bytes},
         .state_bytes = step.kind == reduce ? state_bytes(problem, step) : 0};
-    kernel.maps += node.uses_tma() ? 1 : 0;
+    if (node.uses_tma())
+      kernel.maps += kernel.epilogue.tail(bytes_of(problem.arrays[step.index].type)).columns > 0 ? 2 : 1;
     kernel.epilogue_bytes += node_bytes(problem, kernel.epilogue, step, node);
     kernel.needs_whole_team |=
         node.type == NodeType::column_reduction || node.type == NodeType::matrix_reduction;
@@ -132,6 +134,10 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
   }
+  // A long mainloop hides a slower store, and gains a fifth stage from the room.
+  if (kernel.block.teams > 1 && kernel.block.stage_bytes() >= 40 << 10 && problem.k >= 2048 &&
+      problem.n % 8 == 0)
+    kernel.epilogue.piece_row_bytes = 64;
   for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
     if (shape.loading == Loading::tma && !kernel.by_warps()) kernel.maps += shape.format.parts;
   }
@@ -162,6 +168,10 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
                : "a thread holds at most 208 sums; try 128x256 cooperative or 128x192";
   }
   return nullptr;
+}
+
+bool in_pairs(const Problem& problem, const Side& side) {
+  return side.shape.loading == Loading::tma && side.shape.format.k_major && problem.k % 2 == 0;
 }
 
 Strided repacked(const Problem& problem, const Side& side, const Strided& array) {

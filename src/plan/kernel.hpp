@@ -64,6 +64,12 @@ struct Kernel : KernelChoice {
 
   bool by_warps() const { return consumers == Consumers::warp; }
   int threads() const { return by_warps() ? 32 * WarpShape::block_warps : block.threads(); }
+  /// The fewest that its registers must allow. Warps hide their loads only behind each other.
+  int blocks_per_sm() const {
+    return !by_warps()                                                     ? block.blocks_per_sm()
+           : nodes.size() <= 2 && tile.m * tile.n * tile.k <= 16 * 16 * 16 ? 8
+                                                                           : 2;
+  }
   int shared_bytes(int stages) const {
     return by_warps() ? epilogue_bytes : barrier_bytes + epilogue_bytes + stages * block.stage_bytes();
   }
@@ -75,6 +81,9 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice);
 
 /// Why the kernel cannot be built, or null.
 const char* fault_of(const Problem& problem, const Kernel& kernel);
+
+/// Whether a side's neighbours along K always form an aligned word.
+bool in_pairs(const Problem& problem, const Side& side);
 
 /// The aligned copy of one of a side's arrays.
 Strided repacked(const Problem& problem, const Side& side, const Strided& array);

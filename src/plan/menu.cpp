@@ -20,13 +20,14 @@ struct Family {
 /// Odd widths are there to fill the last wave.
 const std::vector<Family>& families() {
   static const std::vector<Family> all{
-      {cooperative, 64, {16, 32, 48, 64, 96, 128, 192, 256}},
-      {cooperative, 128, {16, 32, 64, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256}},
-      {cooperative, 256, {64, 128, 144, 160, 176, 192}},
+      {cooperative, 64, {16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 256}},
+      {cooperative, 128, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256}},
+      {cooperative, 256, {64, 128, 144, 176}},
       {ping_pong, 64, {16, 32, 64, 128, 256}},
-      {ping_pong, 128, {16, 32, 64, 96, 128, 160, 192, 208}},
+      {ping_pong, 128, {16, 32, 64, 96, 112, 128, 144, 160, 176, 192, 208}},
       {ping_pong, 192, {128}},
       {warp, 16, {16, 32, 64, 128}, 16},
+      {warp, 16, {16}, 32},
       {warp, 16, {16}, 64},
       {warp, 32, {32}, 16},
   };
@@ -70,7 +71,9 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   }
   // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
   const TileFormat b = kernel.block.b.format.whole();
-  if (kernel.block.producer_registers() < 40 && (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns()))
+  if (kernel.block.producer_registers() < 40 &&
+      (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns() ||
+       (kernel.tile.m == 256 && (!kernel.block.a.format.k_major || problem.steps.size() > 2))))
     return false;
   const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
   return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;

@@ -29,7 +29,7 @@ using Identity = std::vector<int>;
 
 Identity identity_of(const Kernel& kernel) {
   Identity identity{int(kernel.consumers), kernel.tile.m, kernel.tile.n, kernel.tile.k, int{kernel.swapped}};
-  if (kernel.by_warps()) return identity;
+
   identity.insert(identity.end(), {int(kernel.block.a.loading), int(kernel.block.b.loading)});
   for (const PlacedNode& node : kernel.nodes) identity.push_back(int(node.type));
   return identity;

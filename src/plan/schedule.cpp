@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "device/device.hpp"
-#include "plan/knobs.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -184,8 +183,12 @@ class Launches {
     if (config_.split_k.value_or(1) > 1) return share(launch, left, *config_.split_k, workers);
     if (!config_.schedule && (left == 0 || tiles > int64_t{16} * workers || whole_.steps < 8)) return;
     if (!config_.split_k && left > 0 && tiles > workers) {
-      for (int pieces = std::min({workers / left, whole_.steps, 8}); pieces > 1; pieces /= 2)
-        share(launch, left, pieces, workers);
+      double shortest = 1;  // The last wave, in tiles.
+      for (int pieces = 2; pieces <= std::min(whole_.steps / 4, 8); ++pieces) {
+        const double length = double(ceil_div(left * pieces, workers)) / pieces;
+        if (length < shortest) share(launch, left, pieces, workers);
+        shortest = std::min(shortest, length);
+      }
     }
     // With a whole wave added to a short one, no tile has more than two pieces.
     const int wanted = left + (tiles > workers && left > 0 && left < workers / 2 ? workers : 0);
@@ -201,13 +204,13 @@ class Launches {
     const double height = kernel_.tile.m * request.cluster_m * kernel_.block.a.format.parts;
     const double width = kernel_.tile.n * request.cluster_n * kernel_.block.b.format.parts;
     request.bands_of_columns = kernel_.columns.extent < kernel_.rows.extent;
-    if (knob(config_, "flip", 0) != 0) request.bands_of_columns = !request.bands_of_columns;
+
     const int across = request.bands_of_columns ? ceil_div(request.tiles_n, request.cluster_n)
                                                 : ceil_div(request.tiles_m, request.cluster_m);
     const double square =
         std::sqrt(request.workers * (request.bands_of_columns ? height / width : width / height));
     const int bands = std::max(1, static_cast<int>(std::lround(across / square)));
-    request.band = knob(config_, "band", ceil_div(across, bands));
+    request.band = ceil_div(across, bands);
   }
 
   void offer(Launch launch, int workers) {
@@ -221,8 +224,7 @@ class Launches {
       request.workers = static_cast<int>(std::min<int64_t>(turns, workers));
     } else {
       // The fewest workers that take as many waves: the others would only draw power.
-      request.workers = knob(config_, "all", 0) ? std::min<int64_t>(turns, workers)
-                                                : static_cast<int>(ceil_div(turns, ceil_div(turns, workers)));
+      request.workers = static_cast<int>(ceil_div(turns, ceil_div(turns, workers)));
     }
     choose_bands(request);
 
@@ -265,6 +267,19 @@ int64_t partial_bytes(const Kernel& kernel, const Launch& launch) {
   const ScheduleRequest& request = launch.request;
   return (launch.units() + request.shared_tiles) * request.cluster_m * request.cluster_n *
          tile_sum_bytes(kernel);
+}
+
+const Side* streamed_side(const Problem& problem, const Kernel& kernel, const Launch& launch) {
+  const ScheduleRequest& request = launch.request;
+  const bool rows = kernel.rows.extent > kernel.columns.extent;
+  const Side& side = rows ? kernel.rows : kernel.columns;
+  const int64_t other = (rows ? kernel.columns : kernel.rows).extent;
+  const bool once = rows ? request.tiles_n <= request.cluster_n : request.tiles_m <= request.cluster_m;
+  const bool large =
+      double(side.extent) * double(problem.k) >= 4e6 && 8 * other <= std::min(side.extent, problem.k);
+  return once && large && distinct_matrices(problem, problem.arrays[side.first_array]) == problem.batches()
+             ? &side
+             : nullptr;
 }
 
 std::string each_launch(const Problem& problem, const device::Spec& device, const Config& config,

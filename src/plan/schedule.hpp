@@ -25,6 +25,9 @@ struct Launch {
 /// Global memory for the pieces of shared tiles.
 int64_t partial_bytes(const Kernel& kernel, const Launch& launch);
 
+/// The side that is nearly all of the traffic and that is read only once, if there is one.
+const Side* streamed_side(const Problem& problem, const Kernel& kernel, const Launch& launch);
+
 /// Calls `take` with each launch of the kernel that is worth considering and that `config` allows. If there
 /// is none, returns the reason.
 std::string each_launch(const Problem& problem, const device::Spec& device, const Config& config,

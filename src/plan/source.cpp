@@ -121,7 +121,7 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
   const EpilogueShape& shape = kernel.epilogue;
   return format(R"(struct Graph {{
   static constexpr EpilogueShape shape{{.rows = {}, .columns = {}, .team_warps = {}, .teams = {},
-                                       .block_stride = {}, .span = {}, .batch_rank = {}}};
+                                       .block_stride = {}, .span = {}, .batch_rank = {}, .piece_row_bytes = {}}};
   static constexpr int shared_bytes = {};
   static constexpr bool needs_whole_team = {};
   static constexpr int parts = {};
@@ -133,8 +133,9 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
 }};
 )",
                 shape.rows, shape.columns, shape.team_warps, shape.teams, shape.block_stride, shape.span,
-                shape.batch_rank, kernel.epilogue_bytes, kernel.needs_whole_team, problem.b_count, members,
-                alpha, hooks, problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
+                shape.batch_rank, shape.piece_row_bytes, kernel.epilogue_bytes, kernel.needs_whole_team,
+                problem.b_count, members, alpha, hooks, problem.b_count > 1 ? ", const Sums& acc1" : "",
+                statements);
 }
 
 std::string operand_shape(const OperandShape& shape) {
@@ -148,10 +149,11 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
   const std::string_view input = device_type(problem.arrays[0].type);
   const BlockShape& block = kernel.block;
   if (kernel.by_warps()) {
-    return format(
-        "  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {}, "
-        ".batch_rank = {}}}>;\n",
-        input, kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count, problem.batch_rank);
+    return format(R"(  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
+                                              .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>;
+)",
+                  input, kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count, problem.batch_rank,
+                  in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
   }
   const auto loader = [&](char name, const Side& side, int map) {
     constexpr std::array loaders{"TmaLoader", "ShiftedLoader", "ElementLoader"};
@@ -204,8 +206,7 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   include(problem.has(operand) || problem.has(row_index) || problem.has(column_index), "loads");
   include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
   include(problem.has(store), "stores");
-  return {name,
-          format(R"({}{}namespace kukri::generated {{
+  return {name, format(R"({}{}namespace kukri::generated {{
 {}
 struct Parts {{
 {}  using Scheduler = TileScheduler;
@@ -220,11 +221,11 @@ extern "C" KUKRI_KERNEL({}, {}) {}(
   {};
 }}
 )",
-                 includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
-                 kernel.threads(), kernel.by_warps() ? 2 : kernel.block.blocks_per_sm(), name, kernel.maps,
-                 problem.arrays.size(), problem.numbers,
-                 kernel.by_warps() ? "run_warp_gemm<generated::Parts>(launch, arguments)"
-                                   : "GemmKernel<generated::Parts>(launch, arguments).run()")};
+                       includes, user_functions(problem), graph(problem, kernel),
+                       skeleton_parts(problem, kernel), kernel.threads(), kernel.blocks_per_sm(), name,
+                       kernel.maps, problem.arrays.size(), problem.numbers,
+                       kernel.by_warps() ? "run_warp_gemm<generated::Parts>(launch, arguments)"
+                                         : "GemmKernel<generated::Parts>(launch, arguments).run()")};
 }
 
 jit::Source repack_source(const Problem& problem) {

@@ -15,7 +15,7 @@ struct Operand {
   void* data;
   int64_t row_stride;
   int64_t column_stride;
-  arch::Eviction eviction;
+  arch::Eviction eviction = arch::Eviction::normal;
   int64_t batch_strides[max_batch_rank];  ///< Fastest axis first.
 };
 

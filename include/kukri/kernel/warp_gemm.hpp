@@ -30,13 +30,13 @@ struct WarpMainloop {
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     KUKRI_NO_UNROLL
     for (int k = 0; k < extents.k; k += shape.k) {
-      const auto a = load<row_blocks>(batch.template matrix<T>(arguments.operands[0], extents.m, extents.k),
-                                      work.tile_m * shape.m, k);
+      const auto a = load<row_blocks, shape.a_pairs>(
+          batch.template matrix<T>(arguments.operands[0], extents.m, extents.k), work.tile_m * shape.m, k);
       KUKRI_UNROLL
       for (int part = 0; part < shape.b_parts; ++part) {
-        const auto b =
-            load<column_blocks>(batch.template matrix<T>(arguments.operands[1 + part], extents.n, extents.k),
-                                work.tile_n * shape.n, k);
+        const auto b = load<column_blocks, shape.b_pairs>(
+            batch.template matrix<T>(arguments.operands[1 + part], extents.n, extents.k),
+            work.tile_n * shape.n, k);
         KUKRI_UNROLL
         for (int row = 0; row < row_blocks; ++row)
           multiply(sums.blocks[part * row_blocks + row].values, a[row], b);
@@ -48,18 +48,26 @@ struct WarpMainloop {
   /// Sixteen rows by the tile's depth: four registers for each 16 of K.
   using Fragment = Array<uint32_t, shape.k / 4>;
 
-  template <int blocks>
+  /// From the lane's own corner, every value lies at an offset that all lanes and tiles share.
+  template <int blocks, bool by_pairs>
   KUKRI_DEVICE static Array<Fragment, blocks> load(const GlobalMatrix<T>& matrix, int first, int k) {
     using Places = Patch<shape.k>;
-    const int lane = arch::lane_index();
-    Array<T, blocks * Places::values> elements;
+    using Unit = Either<by_pairs, uint32_t, T>;
+    constexpr int step = sizeof(Unit) / sizeof(T);
+    const int row = first + Places::row(arch::lane_index(), 0);
+    const int column = k + Places::column(arch::lane_index(), 0);
+    const int64_t column_stride = by_pairs ? 1 : matrix.column_stride;
+    const GlobalMatrix<T> own{matrix.data + row * matrix.row_stride + column * column_stride,
+                              matrix.rows - row, matrix.columns - column, matrix.row_stride, column_stride};
+    Array<Unit, blocks * Places::values / step> units;
     KUKRI_UNROLL
-    for (int i = 0; i < elements.size; ++i) {
-      const int value = i % Places::values;
-      elements[i] = matrix.read(first + i / Places::values * 16 + Places::row(lane, value),
-                                k + Places::column(lane, value));
+    for (int i = 0; i < units.size; ++i) {
+      const int value = i * step % Places::values;
+      const int down = i * step / Places::values * 16 + Places::row(0, value);
+      const int along = Places::column(0, value);
+      units[i] = own.contains(down, along) ? reinterpret_cast<const Unit&>(own(down, along)) : Unit{};
     }
-    return bit_cast<Array<Fragment, blocks>>(elements);
+    return bit_cast<Array<Fragment, blocks>>(units);
   }
 
   /// B's fragments have A's layout, so each serves two instructions of 8 columns.

@@ -12,6 +12,8 @@ struct WarpShape {
   int k = 16;
   int b_parts = 1;
   int batch_rank = 0;
+  bool a_pairs = false;  ///< Whether neighbours along K can be read as one aligned word.
+  bool b_pairs = false;
 };
 
 }  // namespace kukri

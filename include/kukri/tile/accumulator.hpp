@@ -11,7 +11,7 @@ namespace kukri {
 template <class T, int N>
 class Accumulator {
  public:
-  #if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
   Array<T, N> values{};  // This ptxas serialises the wgmmas of registers that start undefined.
 #else
   Array<T, N> values;

@@ -122,7 +122,7 @@ class TmaLoad : public StagingNode<T, shape, slot> {
     KUKRI_UNROLL
     for (int piece = 0; piece < pieces; ++piece) {
       piece < 2 ? request(site, piece)
-                : arch::tma_prefetch(Base::tensor_map(site), Base::coordinates(site, piece));
+                : arch::tma_prefetch(Base::tensor_map(site, piece), Base::coordinates(site, piece));
     }
   }
 
@@ -137,8 +137,9 @@ class TmaLoad : public StagingNode<T, shape, slot> {
         arch::mbarrier_wait(barrier(site, piece % 2), laps_ >> piece % 2 & 1);
         laps_ ^= 1 << piece % 2;
       }
-      load_patch(Base::buffer(site, piece % 2), 0, column, &result[patch / 2]);
-      if (column + 16 == piece_columns) {
+      Base::with_buffer(site, piece, piece % 2,
+                        [&](const auto& buffer) { load_patch(buffer, 0, column, &result[patch / 2]); });
+      if (column + 16 == Base::columns_of(piece)) {
         // Orders every lane's reads of the buffer before its refilling.
         arch::fence_async_proxy();
         arch::sync_warp();
@@ -156,8 +157,10 @@ class TmaLoad : public StagingNode<T, shape, slot> {
 
   KUKRI_DEVICE static void request(const Site& site, int piece) {
     arch::Mbarrier* landed = barrier(site, piece % 2);
-    arch::mbarrier_arrive_expect(landed, Base::piece_bytes);
-    tma_load(Base::buffer(site, piece % 2), {Base::tensor_map(site)}, Base::coordinates(site, piece), landed);
+    arch::mbarrier_arrive_expect(landed, 16 * Base::columns_of(piece) * int{sizeof(T)});
+    Base::with_buffer(site, piece, piece % 2, [&](const auto& buffer) {
+      tma_load(buffer, {Base::tensor_map(site, piece)}, Base::coordinates(site, piece), landed);
+    });
   }
 
   int laps_;  ///< A parity bit for each buffer.

@@ -14,15 +14,19 @@ struct EpilogueShape {
   int block_stride = 64;  ///< Rows from one of a warp's blocks to its next.
   int span = 16;          ///< Columns that the graph sees at once.
   int batch_rank = 0;
+  int piece_row_bytes = 128;  ///< Narrower pieces reach memory more slowly, but leave more room for stages.
 
   KUKRI_HOST_DEVICE constexpr int row_blocks() const { return rows / 16 / team_warps; }
   KUKRI_HOST_DEVICE constexpr int warps() const { return team_warps * teams; }
 
-  /// A warp's buffer between registers and memory. Pieces of this shape cover its rows.
+  /// A warp's buffer between registers and memory. Pieces of this shape cover its rows, but for a tail.
   KUKRI_HOST_DEVICE constexpr TileFormat piece(int element_bytes) const {
-    return {.rows = 16,
-            .columns = TileFormat{16, columns, element_bytes}.slab_columns(),
-            .element_bytes = element_bytes};
+    int width = 16;
+    while (2 * width <= columns && 2 * width * element_bytes <= piece_row_bytes) width *= 2;
+    return {16, width, element_bytes};
+  }
+  KUKRI_HOST_DEVICE constexpr TileFormat tail(int element_bytes) const {
+    return {16, columns % piece(element_bytes).columns, element_bytes};
   }
 
   /// Each warp has two pieces of its own, so staging needs no barrier between warps.

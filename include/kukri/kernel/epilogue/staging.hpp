@@ -10,11 +10,15 @@ namespace kukri {
 template <class T, EpilogueShape shape, Slot slot>
 class StagingNode : public Node<shape, slot> {
  protected:
-  using Piece = SharedTile<T, shape.piece(sizeof(T))>;
   static constexpr int piece_columns = shape.piece(sizeof(T)).columns;
-  static constexpr int piece_bytes = shape.piece(sizeof(T)).bytes();
-  static constexpr int row_pieces = shape.columns / piece_columns;
+  static constexpr int tail_columns = shape.tail(sizeof(T)).columns;
+  static constexpr int row_pieces = ceil_div(shape.columns, piece_columns);
   static constexpr int pieces = row_pieces * shape.row_blocks();
+
+  KUKRI_DEVICE static bool is_tail(int piece) {
+    return tail_columns > 0 && piece % row_pieces == row_pieces - 1;
+  }
+  KUKRI_DEVICE static int columns_of(int piece) { return is_tail(piece) ? tail_columns : piece_columns; }
 
   KUKRI_DEVICE static int piece_at(int row_block, int column) {
     return row_block * row_pieces + column / piece_columns;
@@ -26,12 +30,20 @@ class StagingNode : public Node<shape, slot> {
     return site.column + piece % row_pieces * piece_columns;
   }
 
-  KUKRI_DEVICE static Piece buffer(const Site& site, int which) {
-    return Piece(site.shared + slot.shared + (2 * site.team.warp_in_block() + which) * piece_bytes);
+  /// Calls `use` with one of the two buffers, as a tile of this piece's format.
+  template <class Use>
+  KUKRI_DEVICE static void with_buffer(const Site& site, int piece, int which, Use use) {
+    constexpr int bytes = shape.piece(sizeof(T)).bytes();
+    void* memory = site.shared + slot.shared + (2 * site.team.warp_in_block() + which) * bytes;
+    if constexpr (tail_columns > 0) {
+      if (is_tail(piece)) return use(SharedTile<T, shape.tail(sizeof(T))>(memory));
+    }
+    use(SharedTile<T, shape.piece(sizeof(T))>(memory));
   }
 
-  KUKRI_DEVICE static const arch::TensorMap* tensor_map(const Site& site) {
-    return &site.arguments.maps[slot.map];
+  /// A tail has a box of its own, and so the next map.
+  KUKRI_DEVICE static const arch::TensorMap* tensor_map(const Site& site, int piece) {
+    return &site.arguments.maps[slot.map + (is_tail(piece) ? 1 : 0)];
   }
 
   KUKRI_DEVICE static auto coordinates(const Site& site, int piece) {

@@ -39,10 +39,11 @@ class StagedStore : public StagingNode<T, shape, slot> {
     for (int patch = 0; patch < shape.span; patch += 16) {
       const int column = (at.column + patch) % Base::piece_columns;
       const int piece = Base::piece_at(at.row_block, at.column + patch);
-      const auto buffer = Base::buffer(site, first_buffer_ ^ piece % 2);
-      if (column == 0) Writer::acquire();
-      store_patch(buffer, 0, column, &results[patch / 2]);
-      if (column + 16 == Base::piece_columns) Writer::write(site, piece, buffer);
+      Base::with_buffer(site, piece, first_buffer_ ^ piece % 2, [&](const auto& buffer) {
+        if (column == 0) Writer::acquire();
+        store_patch(buffer, 0, column, &results[patch / 2]);
+        if (column + 16 == Base::columns_of(piece)) Writer::write(site, piece, buffer);
+      });
     }
   }
 
@@ -65,68 +66,63 @@ class TmaStore : public StagedStore<T, shape, slot, TmaStore<T, shape, slot>> {
     arch::sync_warp();
   }
 
-  KUKRI_DEVICE static void write(const Site& site, int piece, const typename Base::Piece& buffer) {
+  template <TileFormat format>
+  KUKRI_DEVICE static void write(const Site& site, int piece, const SharedTile<T, format>& buffer) {
     // Orders every lane's writes before TMA's reads.
     arch::fence_async_proxy();
     arch::sync_warp();
     if (arch::elect_one()) {
-      tma_store(Base::tensor_map(site), Base::coordinates(site, piece), buffer, Base::operand(site).eviction);
+      tma_store(Base::tensor_map(site, piece), Base::coordinates(site, piece), buffer,
+                Base::operand(site).eviction);
     }
   }
 };
 
 /// For contiguous rows at any alignment. A piece's row is written as the aligned chunks that it covers, and
-/// the elements before and after those, which together are one chunk's worth.
+/// single elements before and after those.
 template <class T, EpilogueShape shape, Slot slot>
 class ShiftedStore : public StagedStore<T, shape, slot, ShiftedStore<T, shape, slot>> {
   using Base = StagingNode<T, shape, slot>;
-  using Base::piece_columns;
   static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
-  static constexpr int row_chunks = piece_columns / chunk_columns;
-  static constexpr int row_lanes = greater(row_chunks, 2);
 
  public:
   /// The barrier in `write` has already put the buffer's last reads behind.
   KUKRI_DEVICE static void acquire() {}
 
-  KUKRI_DEVICE static void write(const Site& site, int piece, const typename Base::Piece& buffer) {
+  template <TileFormat format>
+  KUKRI_DEVICE static void write(const Site& site, int piece, const SharedTile<T, format>& buffer) {
+    constexpr int width = format.columns;
+    constexpr int row_lanes = width > 4 * chunk_columns ? 8 : width > 2 * chunk_columns ? 4 : 2;
     arch::sync_warp();  // Orders the lanes' writes before each other's reads.
     const auto matrix = Base::template matrix<T>(site);
     const int rows = matrix.rows - Base::first_row(site, piece);
-    const int columns = matrix.columns - Base::first_column(site, piece);
-    T* corner =
-        matrix.data + Base::first_row(site, piece) * matrix.row_stride + Base::first_column(site, piece);
+    const int columns = lesser(matrix.columns - Base::first_column(site, piece), width);
+    if (rows <= 0 || columns <= 0) return;
+    T* corner = &matrix(Base::first_row(site, piece), Base::first_column(site, piece));
     const uint32_t lane = arch::lane_index();
-    if (columns >= piece_columns) {
-      KUKRI_UNROLL
-      for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
-        const int row = pass + lane / row_lanes;
-        if (row < rows) write_row(corner + row * matrix.row_stride, buffer, row, lane % row_lanes);
-      }
-    } else if (columns > 0) {
-      KUKRI_NO_UNROLL
-      for (int row = lane / 8; row < lesser(rows, 16); row += 4) {
-        KUKRI_NO_UNROLL
-        for (int column = lane % 8; column < columns; column += 8)
-          corner[row * matrix.row_stride + column] = buffer(row, column);
-      }
-    }
-  }
-
- private:
-  KUKRI_DEVICE static void write_row(T* to, const typename Base::Piece& buffer, int row, int nth_lane) {
-    const int head_bytes = -misalignment(to) & 15;
-    const int head = head_bytes / int{sizeof(T)};
-    if (nth_lane < row_chunks - 1) {
-      const int column = nth_lane * chunk_columns;
-      *reinterpret_cast<Chunk*>(to + head + column) = shifted(
-          Chunk(buffer.chunk(row, column)), Chunk(buffer.chunk(row, column + chunk_columns)), head_bytes);
-    }
+    const int nth = lane % row_lanes;
     KUKRI_UNROLL
-    for (int first = 0; first < chunk_columns; first += row_lanes) {
-      const int loose = first + nth_lane;
-      const int column = loose < head ? loose : loose + piece_columns - chunk_columns;
-      if (loose < chunk_columns) to[column] = buffer(row, column);
+    for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
+      const int row = pass + lane / row_lanes;
+      T* to = corner + row * matrix.row_stride;
+      const int length = row < rows ? columns : 0;
+      const int head_bytes = -misalignment(to) & 15;
+      const int head = lesser(head_bytes / int{sizeof(T)}, length);
+      const int tail = length - uint32_t(length - head) % chunk_columns;
+      // Every lane reads, within the buffer, so that no branch keeps the passes from overlapping.
+      const auto chunk = [&](int index) {
+        return Chunk(buffer.chunk(row, lesser(index * chunk_columns, width - chunk_columns)));
+      };
+      const Chunk body = shifted(chunk(nth), chunk(nth + 1), head_bytes);
+      if (const int column = head + nth * chunk_columns; column < tail)
+        *reinterpret_cast<Chunk*>(to + column) = body;
+      if (row_lanes < chunk_columns && head == 0 && tail == length) continue;
+      KUKRI_UNROLL
+      for (int first = 0; first < chunk_columns; first += row_lanes) {
+        const int loose = first + nth;
+        if (loose < head) to[loose] = buffer(row, loose);
+        if (tail + loose < length) to[tail + loose] = buffer(row, tail + loose);
+      }
     }
   }
 };
