@@ -110,6 +110,8 @@ class Estimate {
         steps * step + (pieces - 1) * exposed(epilogue, steps / pieces) + fit.l2_drag * cost.l2 +
         (unit_turns - (ends_split ? 1 : 0)) * exposed(fit.early_sum_share * in_grid, unit_steps) +
         (request_.cluster_k > 1 ? (turns - 1) * (in_cluster + fit.next_wave) : 0);
+    // Splitting the last of several waves gains little at best, and costs workspace.
+    if (units > 0 && turns > 1) cost.busiest_sm *= 1.015;
     cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes);
     cost.overhead =
         fit.launch - (leaves_room ? fit.early_start : 0) + (size > 1 ? fit.cluster_launch : 0) +
@@ -171,9 +173,14 @@ class Estimate {
         fit.step_clocks + fit.box_clocks * loads.boxes +
         (loads.thread_bytes > 0 ? fit.thread_step_clocks + loads.thread_bytes / fit.thread_bytes_per_clock
                                 : 0);
-    const double latency = steps > launch_.stages ? fit.load_latency / (launch_.stages - 1) : 0;
-    return std::max(clock_ * mma,
-                    smooth_max({clock_ * shared, clock_ * issue, loads.bytes / fit.sm_bytes, latency})) *
+    // A stage waits for its slowest line, and the more of them come from memory, the slower that is.
+    const double from_memory =
+        std::min(1.0, operand_bytes(problem_) / (steps * memory_rate() * std::max(clock_ * mma, 100.0)));
+    const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
+                                                        (launch_.stages - 1.5)
+                                                  : 0;
+    return std::max(clock_ * mma, smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
+                                              loads.bytes / fit.sm_bytes, latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));
   }
 
@@ -212,7 +219,8 @@ class Estimate {
       const double each =
           kernel_.nodes[i].type == NodeType::direct_store
               ? fit.direct_writes
-              : bytes / 32.0 + (aligned ? fit.piece_writes : fit.shifted_writes) * pieces / kernel_.tile.n;
+              : bytes / 32.0 + (aligned ? fit.piece_writes * pieces : fit.shifted_writes) /
+                                   double(std::min<int64_t>(kernel_.tile.n, kernel_.columns.extent));
       writes += each * double(problem_.m) * double(problem_.n) * request_.batches;
     }
     return writes / (fit.writes_per_sm * device_.sms);
@@ -252,8 +260,14 @@ class Estimate {
     if (2.0 * double(std::min(problem_.m, problem_.n)) * double(problem_.k) <= cache / 3) return once;
     const double wave_tiles = std::min(resident * request_.cluster_m * request_.cluster_n,
                                        double(request_.tiles_m) * request_.tiles_n);
-    return std::max(
-        once, tiles() / wave_tiles * 4 * std::sqrt(wave_tiles * rows() * columns()) * double(problem_.k));
+    // A wave of pieces covers fewer tiles, which share less.
+    const double split =
+        request_.group_tiles == 1 ? double(request_.shared_tiles) / double(launch_.cluster_tiles()) : 0;
+    const double more = launch_.cluster_tiles() > request_.workers
+                            ? 1 + split * (std::sqrt(request_.group_units) - 1) * fit.piece_misses
+                            : 1;
+    return more * std::max(once, tiles() / wave_tiles * 4 * std::sqrt(wave_tiles * rows() * columns()) *
+                                     double(problem_.k));
   }
 
   double scattered_reads(const Loads& loads, double behind) const {

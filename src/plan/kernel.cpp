@@ -13,6 +13,7 @@ using enum Action::Kind;
 constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
 /// Matrices past this much shared memory move directly, and leave the rest to the stages.
 constexpr int most_staging_bytes = 100 << 10;
+constexpr int hopper_shared_bytes = 232'448;
 
 Loading loading_of(const Problem& problem, const Strided& array, int64_t rows, int64_t columns) {
   if (suits_tma(problem, array, rows, columns)) return Loading::tma;
@@ -39,6 +40,13 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
                        : problem.k > 1;
   format.parts = parts;
   Side side{.first_array = first_array, .extent = extent, .shape = {format, std::min(along_k, along_extent)}};
+  // TMA asks L2 for each short row by itself, and when many blocks want the same few lines, they queue.
+  const int64_t other = first_array == 0 ? problem.n : problem.m;
+  if (!format.k_major && extent < 64 && extent % 16 != 0 && other >= 1024 &&
+      side.shape.loading <= Loading::shifted) {
+    side.shape.loading = Loading::shifted;
+    return side;
+  }
   side.repacked =
       repack && side.shape.loading != Loading::tma && !broadcast && problem.batch_rank <= 3 &&
       std::ranges::all_of(arrays, [&](const Strided& array) {
@@ -134,9 +142,14 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
   }
-  // A long mainloop hides a slower store, and gains a fifth stage from the room.
-  if (kernel.block.teams > 1 && kernel.block.stage_bytes() >= 40 << 10 && problem.k >= 2048 &&
-      problem.n % 8 == 0)
+  // A long mainloop hides a slower store, so narrow pieces are worth it where their room makes one more
+  // stage.
+  const auto stages = [&](int piece_row_bytes) {
+    return (hopper_shared_bytes - barrier_bytes - kernel.epilogue.warps() * 32 * piece_row_bytes) /
+           kernel.block.stage_bytes();
+  };
+  if (!kernel.by_warps() && problem.k >= 2048 && problem.n % 8 == 0 && stages(64) > stages(128) &&
+      stages(128) < 8)
     kernel.epilogue.piece_row_bytes = 64;
   for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
     if (shape.loading == Loading::tma && !kernel.by_warps()) kernel.maps += shape.format.parts;

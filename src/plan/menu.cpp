@@ -103,6 +103,8 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
 
   const bool swapped = prefers_swapped(problem);
   for (const Family& family : families()) {
+    // A single matrix, however small, is as quick by blocks.
+    if (family.consumers == warp && problem.batch_rank == 0 && !config.consumers) continue;
     for (const int columns : family.columns) {
       const int n = family.consumers != warp && problem.b_count > 1 && columns > 128
                         ? round_up(columns / 2, 16)

@@ -184,12 +184,13 @@ class Launches {
     if (!config_.schedule && (left == 0 || tiles > int64_t{16} * workers || whole_.steps < 8)) return;
     if (!config_.split_k && left > 0 && tiles > workers) {
       double shortest = 1;  // The last wave, in tiles.
-      for (int pieces = 2; pieces <= std::min(whole_.steps / 4, 8); ++pieces) {
+      for (int pieces = 2; pieces <= std::min(whole_.steps / 8, 6); ++pieces) {
         const double length = double(ceil_div(left * pieces, workers)) / pieces;
         if (length < shortest) share(launch, left, pieces, workers);
         shortest = std::min(shortest, length);
       }
     }
+    if (!config_.schedule && (whole_.steps < 32 || tiles < workers / 2)) return;
     // With a whole wave added to a short one, no tile has more than two pieces.
     const int wanted = left + (tiles > workers && left > 0 && left < workers / 2 ? workers : 0);
     if (const int shared = std::min(wanted, most_shared_tiles(launch, 1, workers)); shared > 0) {

@@ -143,7 +143,8 @@ uint32_t reference(const Row& a, const Row& b, uint32_t c, bool bf16) {
   if (std::isnan(sum)) return 0x7FFFFFFF;
   if (std::abs(sum) >= 0x1p128) return sum > 0 ? 0x7F800000 : 0xFF800000;
   const auto nearest = float(sum);
-  return std::bit_cast<uint32_t>(std::abs(nearest) > std::abs(sum) ? std::nextafter(nearest, 0.0F) : nearest);
+  const float truncated = std::abs(nearest) > std::abs(sum) ? std::nextafter(nearest, 0.0F) : nearest;
+  return truncated == 0 ? 0 : std::bit_cast<uint32_t>(truncated);  // The card never gives -0.
 }
 
 Words multiply(const std::string& device, int index, const Problem& problem, Placement a, Placement b,

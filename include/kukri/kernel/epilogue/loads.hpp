@@ -105,7 +105,7 @@ struct DirectLoad : Node<shape, slot> {
 template <class T, EpilogueShape shape, Slot slot>
 class TmaLoad : public StagingNode<T, shape, slot> {
   using Base = StagingNode<T, shape, slot>;
-  using Base::piece_columns, Base::pieces;
+  using Base::pieces;
 
  public:
   KUKRI_DEVICE void start(const Site& site) {
@@ -129,23 +129,20 @@ class TmaLoad : public StagingNode<T, shape, slot> {
   template <class Value>
   KUKRI_DEVICE Values<Value, shape.span> load(const Site& site, Position at) {
     Values<Value, shape.span> result;
-    KUKRI_UNROLL
-    for (int patch = 0; patch < shape.span; patch += 16) {
-      const int column = (at.column + patch) % piece_columns;
-      const int piece = Base::piece_at(at.row_block, at.column + patch);
+    Base::each_patch(at, [&](int piece, int column, int value) {
       if (column == 0) {
         arch::mbarrier_wait(barrier(site, piece % 2), laps_ >> piece % 2 & 1);
         laps_ ^= 1 << piece % 2;
       }
       Base::with_buffer(site, piece, piece % 2,
-                        [&](const auto& buffer) { load_patch(buffer, 0, column, &result[patch / 2]); });
+                        [&](const auto& buffer) { load_patch(buffer, 0, column, &result[value]); });
       if (column + 16 == Base::columns_of(piece)) {
         // Orders every lane's reads of the buffer before its refilling.
         arch::fence_async_proxy();
         arch::sync_warp();
         if (piece + 2 < pieces && arch::elect_one()) request(site, piece + 2);
       }
-    }
+    });
     return result;
   }
 

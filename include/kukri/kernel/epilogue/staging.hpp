@@ -20,9 +20,17 @@ class StagingNode : public Node<shape, slot> {
   }
   KUKRI_DEVICE static int columns_of(int piece) { return is_tail(piece) ? tail_columns : piece_columns; }
 
-  KUKRI_DEVICE static int piece_at(int row_block, int column) {
-    return row_block * row_pieces + column / piece_columns;
+  /// Calls `visit` for each patch of a span, with its piece, its column there, and the index of its first
+  /// value.
+  template <class Visit>
+  KUKRI_DEVICE static void each_patch(Position at, Visit visit) {
+    KUKRI_UNROLL
+    for (int patch = 0; patch < shape.span; patch += 16) {
+      const int column = at.column + patch;
+      visit(at.row_block * row_pieces + column / piece_columns, column % piece_columns, patch / 2);
+    }
   }
+
   KUKRI_DEVICE static int first_row(const Site& site, int piece) {
     return site.row + piece / row_pieces * shape.block_stride;
   }
@@ -30,11 +38,15 @@ class StagingNode : public Node<shape, slot> {
     return site.column + piece % row_pieces * piece_columns;
   }
 
+  KUKRI_DEVICE static void* buffer(const Site& site, int which) {
+    constexpr int bytes = shape.piece(sizeof(T)).bytes();
+    return site.shared + slot.shared + (2 * site.team.warp_in_block() + which) * bytes;
+  }
+
   /// Calls `use` with one of the two buffers, as a tile of this piece's format.
   template <class Use>
   KUKRI_DEVICE static void with_buffer(const Site& site, int piece, int which, Use use) {
-    constexpr int bytes = shape.piece(sizeof(T)).bytes();
-    void* memory = site.shared + slot.shared + (2 * site.team.warp_in_block() + which) * bytes;
+    void* memory = buffer(site, which);
     if constexpr (tail_columns > 0) {
       if (is_tail(piece)) return use(SharedTile<T, shape.tail(sizeof(T))>(memory));
     }

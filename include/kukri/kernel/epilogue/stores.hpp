@@ -21,108 +21,124 @@ struct DirectStore : Node<shape, slot> {
   }
 };
 
-/// Gathers results into pieces. `Writer` says when a buffer is free, and writes a full one out.
-template <class T, EpilogueShape shape, Slot slot, class Writer>
-class StagedStore : public StagingNode<T, shape, slot> {
-  friend Writer;
-  StagedStore() = default;
-
+/// For rows that start and end on multiples of 16 bytes: TMA clips an overhang only in such units.
+template <class T, EpilogueShape shape, Slot slot>
+class TmaStore : public StagingNode<T, shape, slot> {
   using Base = StagingNode<T, shape, slot>;
 
  public:
   KUKRI_DEVICE void start(const Site& /*site*/) { first_buffer_ = 0; }
   KUKRI_DEVICE void end(const Site& /*site*/) { first_buffer_ ^= Base::pieces % 2; }
+  /// Shared memory must outlast the stores that read it.
+  KUKRI_DEVICE void stop(const Site& /*site*/) { arch::tma_store_wait_read<0>(); }
 
   template <class Results>
   KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
-    KUKRI_UNROLL
-    for (int patch = 0; patch < shape.span; patch += 16) {
-      const int column = (at.column + patch) % Base::piece_columns;
-      const int piece = Base::piece_at(at.row_block, at.column + patch);
+    Base::each_patch(at, [&](int piece, int column, int value) {
       Base::with_buffer(site, piece, first_buffer_ ^ piece % 2, [&](const auto& buffer) {
-        if (column == 0) Writer::acquire();
-        store_patch(buffer, 0, column, &results[patch / 2]);
-        if (column + 16 == Base::columns_of(piece)) Writer::write(site, piece, buffer);
+        if (column == 0) {
+          // Orders the last store but one's reading of the buffer before the warp's writes to it.
+          arch::tma_store_wait_read<1>();
+          arch::sync_warp();
+        }
+        store_patch(buffer, 0, column, &results[value]);
+        if (column + 16 < Base::columns_of(piece)) return;
+        // Orders every lane's writes before TMA's reads.
+        arch::fence_async_proxy();
+        arch::sync_warp();
+        if (arch::elect_one())
+          tma_store(Base::tensor_map(site, piece), Base::coordinates(site, piece), buffer);
       });
-    }
+    });
   }
 
  private:
   int first_buffer_;
 };
 
-/// For rows that start and end on multiples of 16 bytes: TMA clips an overhang only in such units.
+/// For contiguous rows at any alignment. L2 takes part of a sector far more slowly than a whole one, so each
+/// piece is written from a sector's start, which may lie in the piece before. Only the two ends of a tile's
+/// row are written as single elements.
 template <class T, EpilogueShape shape, Slot slot>
-class TmaStore : public StagedStore<T, shape, slot, TmaStore<T, shape, slot>> {
+class ShiftedStore : public StagingNode<T, shape, slot> {
   using Base = StagingNode<T, shape, slot>;
-
- public:
-  /// Shared memory must outlast the stores that read it.
-  KUKRI_DEVICE void stop(const Site& /*site*/) { arch::tma_store_wait_read<0>(); }
-
-  /// Orders the last store but one's reading of the buffer before the warp's writes to it.
-  KUKRI_DEVICE static void acquire() {
-    arch::tma_store_wait_read<1>();
-    arch::sync_warp();
-  }
-
-  template <TileFormat format>
-  KUKRI_DEVICE static void write(const Site& site, int piece, const SharedTile<T, format>& buffer) {
-    // Orders every lane's writes before TMA's reads.
-    arch::fence_async_proxy();
-    arch::sync_warp();
-    if (arch::elect_one()) {
-      tma_store(Base::tensor_map(site, piece), Base::coordinates(site, piece), buffer,
-                Base::operand(site).eviction);
-    }
-  }
-};
-
-/// For contiguous rows at any alignment. A piece's row is written as the aligned chunks that it covers, and
-/// single elements before and after those.
-template <class T, EpilogueShape shape, Slot slot>
-class ShiftedStore : public StagedStore<T, shape, slot, ShiftedStore<T, shape, slot>> {
-  using Base = StagingNode<T, shape, slot>;
+  using Base::piece_columns;
+  using Piece = SharedTile<T, shape.piece(sizeof(T))>;
   static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
+  static constexpr int row_chunks = piece_columns / chunk_columns;
+  static constexpr int row_lanes = greater(row_chunks, 2);
+  static constexpr int sector_columns = lesser(2, row_chunks) * chunk_columns;
 
  public:
-  /// The barrier in `write` has already put the buffer's last reads behind.
-  KUKRI_DEVICE static void acquire() {}
+  template <class Results>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
+    Base::each_patch(at, [&](int piece, int column, int value) {
+      if (column == 0) arch::sync_warp();  // Orders the lanes' reads of the buffer before its overwriting.
+      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
+      if (column + 16 < Base::columns_of(piece)) return;
+      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
+      write(site, piece);
+    });
+  }
 
-  template <TileFormat format>
-  KUKRI_DEVICE static void write(const Site& site, int piece, const SharedTile<T, format>& buffer) {
-    constexpr int width = format.columns;
-    constexpr int row_lanes = width > 4 * chunk_columns ? 8 : width > 2 * chunk_columns ? 4 : 2;
-    arch::sync_warp();  // Orders the lanes' writes before each other's reads.
+ private:
+  /// One row of the tile, as far as the buffers hold it. Columns count from the start of `piece`.
+  struct Row {
+    const Site& site;
+    int piece;
+    int row;
+    T* to;
+
+    KUKRI_DEVICE T& held(int column) const {
+      const bool before = piece % Base::row_pieces > 0 && column < 0;
+      return Piece(Base::buffer(site, (piece + (before ? 1 : 0)) % 2))(row, column & (piece_columns - 1));
+    }
+
+    /// The chunk from `column`, if it lies from `first` to `end`.
+    KUKRI_DEVICE void write_chunk(int column, int first, int end) const {
+      if (column < first || column + chunk_columns > end) return;
+      const auto chunk = [&](int any) { return Chunk(reinterpret_cast<Chunk&>(held(any & -chunk_columns))); };
+      *reinterpret_cast<Chunk*>(to + column) = shifted(chunk(column), chunk(column + chunk_columns - 1),
+                                                       (column & (chunk_columns - 1)) * int{sizeof(T)});
+    }
+
+    /// Less than a chunk's worth.
+    KUKRI_DEVICE void write_elements(int first, int end, int nth_lane) const {
+      KUKRI_NO_UNROLL
+      for (int column = first + nth_lane; column < end; column += row_lanes) to[column] = held(column);
+    }
+  };
+
+  KUKRI_DEVICE static void write(const Site& site, int piece) {
     const auto matrix = Base::template matrix<T>(site);
-    const int rows = matrix.rows - Base::first_row(site, piece);
-    const int columns = lesser(matrix.columns - Base::first_column(site, piece), width);
-    if (rows <= 0 || columns <= 0) return;
-    T* corner = &matrix(Base::first_row(site, piece), Base::first_column(site, piece));
-    const uint32_t lane = arch::lane_index();
-    const int nth = lane % row_lanes;
+    const int rows = lesser(matrix.rows - Base::first_row(site, piece), 16);
+    const int done = piece % Base::row_pieces * piece_columns;
+    const int left = lesser(matrix.columns - site.column, int{shape.columns}) - done;
+    if (rows <= 0 || left <= 0) return;
+    T* corner = &matrix(Base::first_row(site, piece), site.column + done);
+    const int first_row = uint32_t(arch::lane_index()) / row_lanes;
+    const int nth = uint32_t(arch::lane_index()) % row_lanes;
+    const auto row_at = [&](int row) { return Row{site, piece, row, corner + row * matrix.row_stride}; };
+    const auto lag = [](const Row& row) {
+      return int(reinterpret_cast<uint64_t>(row.to) / sizeof(T) % sector_columns);
+    };
     KUKRI_UNROLL
     for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
-      const int row = pass + lane / row_lanes;
-      T* to = corner + row * matrix.row_stride;
-      const int length = row < rows ? columns : 0;
-      const int head_bytes = -misalignment(to) & 15;
-      const int head = lesser(head_bytes / int{sizeof(T)}, length);
-      const int tail = length - uint32_t(length - head) % chunk_columns;
-      // Every lane reads, within the buffer, so that no branch keeps the passes from overlapping.
-      const auto chunk = [&](int index) {
-        return Chunk(buffer.chunk(row, lesser(index * chunk_columns, width - chunk_columns)));
-      };
-      const Chunk body = shifted(chunk(nth), chunk(nth + 1), head_bytes);
-      if (const int column = head + nth * chunk_columns; column < tail)
-        *reinterpret_cast<Chunk*>(to + column) = body;
-      if (row_lanes < chunk_columns && head == 0 && tail == length) continue;
-      KUKRI_UNROLL
-      for (int first = 0; first < chunk_columns; first += row_lanes) {
-        const int loose = first + nth;
-        if (loose < head) to[loose] = buffer(row, loose);
-        if (tail + loose < length) to[tail + loose] = buffer(row, tail + loose);
-      }
+      const Row row = row_at(pass + first_row);
+      row.write_chunk(nth * chunk_columns - lag(row), -done,
+                      row.row < rows && nth < row_chunks ? left : -done);
+    }
+    const bool last = left <= piece_columns;
+    if (done > 0 && !last) return;
+    KUKRI_NO_UNROLL
+    for (int index = first_row; index < rows; index += 32 / row_lanes) {
+      const Row row = row_at(index);
+      const int head = -lag(row) & (chunk_columns - 1);
+      if (done == 0) row.write_elements(0, lesser(head, left), nth);
+      if (!last) continue;
+      if (nth == 0) row.write_chunk(piece_columns - lag(row), -done, left);
+      const int tail = left - ((left - head) & (chunk_columns - 1));
+      row.write_elements(done == 0 ? greater(tail, head) : tail, left, nth);
     }
   }
 };
