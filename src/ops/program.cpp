@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "plan/knobs.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::ops {
@@ -95,9 +94,8 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   }
   arguments_ = {.stages = Divisor::of(std::max(plan.launch.stages, 1)),
                 .maps = kernel.maps,
-                .prefetch_steps = streamed != nullptr ? 0 : plan::knob(config, "pre", prefetch_steps),
-                .lookahead_steps =
-                    plan::knob(config, "ahead", 0) ? plan.launch.stages + plan::knob(config, "ahead", 0) : 0,
+                .prefetch_steps = streamed != nullptr ? 0 : prefetch_steps,
+
                 .schedule = TileSchedule::of(request),
                 .extents = extents_of(problem, kernel.rows.extent, kernel.columns.extent)};
   launch_ = {.grid = {kernel.by_warps() ? request.workers / WarpShape::block_warps

@@ -61,12 +61,10 @@ class Estimate {
     const double clocks =
         fit.warp_load_clocks * loads * request_.steps + fit.warp_epilogue_share * epilogue_clocks();
     const double one_tile = request_.steps * fit.warp_step + fit.warp_alone * clock_ * clocks;
-    return {
-        .busiest_sm = smooth_max({clock_ * clocks * sm_tiles,
-                                  one_tile * std::ceil(sm_tiles / (kernel_.blocks_per_sm() > 2 ? 32 : 16))}),
-        .l2 = scattered_writes(),
-        .memory = memory_time(operand_bytes(problem_)),
-        .overhead = fit.warp_launch};
+    return {.busiest_sm = smooth_max({clock_ * clocks * sm_tiles, one_tile * std::ceil(sm_tiles / 16)}),
+            .l2 = scattered_writes(),
+            .memory = memory_time(operand_bytes(problem_)),
+            .overhead = fit.warp_launch};
   }
 
   Cost by_blocks() const {
@@ -89,7 +87,7 @@ class Estimate {
         (request_.group_tiles > 1 ? std::ceil(double(request_.group_tiles) / request_.group_units) : 0);
 
     const Loads loads = step_loads();
-    const double step = step_time(loads, steps) * (leaves_room ? fit.crowding : 1);
+    const double step = step_time(loads, steps);
     const double epilogue = epilogue_time();
     const double in_cluster = cluster_sum_time();
     const double in_grid = grid_sum_time();
@@ -111,12 +109,17 @@ class Estimate {
         (unit_turns - (ends_split ? 1 : 0)) * exposed(fit.early_sum_share * in_grid, unit_steps) +
         (request_.cluster_k > 1 ? (turns - 1) * (in_cluster + fit.next_wave) : 0);
     // Splitting the last of several waves gains little at best, and costs workspace.
-    if (units > 0 && turns > 1) cost.busiest_sm *= 1.015;
-    cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes);
+    if (units > 0 && turns > 1) cost.busiest_sm *= 1.028;
+    // Blocks with a ragged tile run ahead of the others, and too many requests at once scatter memory's rows.
+    const double ragged = tiles() * kernel_.tile.m * kernel_.tile.n /
+                          (double(kernel_.rows.extent) * double(kernel_.columns.extent) * request_.batches);
+    cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes +
+                              fit.ragged_cost * (std::min(ragged, 1.5) - 1) * epilogue_bytes(problem_)) *
+                  (1 + fit.deep_queue * launch_.stages * block.stage_bytes() / device_.shared_bytes);
     cost.overhead =
         fit.launch - (leaves_room ? fit.early_start : 0) + (size > 1 ? fit.cluster_launch : 0) +
         (block.loads_by_threads() ? fit.threads_launch : 0) + (block.teams > 1 ? fit.ping_pong_launch : 0) +
-        fit.first_stage * step + in_cluster + (ends_split ? in_grid : 0) +
+        fit.queue_start * loads.queue + in_cluster + (ends_split ? in_grid : 0) +
         fit.last_epilogue_share * epilogue +
         // Steps dealt evenly leave workers at different places in K, where they share little of L2.
         (request_.group_tiles > 1 ? scattered_reads(loads, unit_steps * step) : 0);
@@ -130,6 +133,7 @@ class Estimate {
     double l2_bytes = 0;
     double thread_bytes = 0;
     double boxes = 0;
+    double queue = 0;  ///< How many blocks want the same lines at once, if L2 cannot merge their requests.
   };
 
   double rows() const { return kernel_.tile.m * kernel_.block.a.format.parts; }
@@ -147,17 +151,29 @@ class Estimate {
       const OperandFormat& format = side->shape.format;
       const Strided& array = problem_.arrays[side->first_array];
       const TileFormat part = format.part();
-      const bool on_lines =
-          side->repacked || (format.k_major ? array.row_stride : array.column_stride) % 32 == 0;
+      const int64_t pitch =
+          side->repacked ? 0 : 2 * (format.k_major ? array.row_stride : array.column_stride);
+      const double off_line = pitch % 32 != 0    ? fit.off_sector_cost
+                              : pitch % 128 != 0 ? fit.off_line_cost
+                                                 : 1;
       const double inside = double(side->extent) / double(round_up(side->extent, format.extent)) *
                             double(problem_.k) / (double(request_.steps) * format.depth);
       const double bytes =
-          format.bytes() * inside * (on_lines ? 1 : fit.off_line_cost) *
+          format.bytes() * inside * off_line *
           (part.slab_bytes() < 128 ? 1 + fit.narrow_cost * (128.0 / part.slab_bytes() - 1) : 1);
       loads.bytes += bytes + fit.outside_cost * format.bytes() * (1 - inside);
-      loads.l2_bytes += bytes / (side == &kernel_.rows ? request_.cluster_n : request_.cluster_m);
+      const int cluster = side == &kernel_.rows ? request_.cluster_n : request_.cluster_m;
+      const int sharers = ceil_div(side == &kernel_.rows ? request_.tiles_n : request_.tiles_m, cluster);
+      // Many requests for one line at one time are merged on the way, and a few are not.
+      loads.l2_bytes += bytes / cluster * (sharers > 1 ? 1 + fit.few_sharers / sharers : 1);
       if (side->shape.loading == Loading::tma) {
         loads.boxes += double(format.parts * part.columns) / part.slab_columns();
+
+        const double unmerged = (pitch % 32 != 0    ? 1
+                                 : pitch % 128 != 0 ? fit.queue_share
+                                                    : 0) +
+                                fit.narrow_queue * (128.0 / part.slab_bytes() - 1);
+        loads.queue += unmerged * std::min(sharers, request_.workers);
       } else {
         loads.thread_bytes += format.bytes() * (side->shape.loading == Loading::elements ? 4 : 1);
       }
@@ -179,8 +195,9 @@ class Estimate {
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
-    return std::max(clock_ * mma, smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
-                                              loads.bytes / fit.sm_bytes, latency})) *
+    return std::max(clock_ * mma,
+                    smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
+                                loads.bytes / fit.sm_bytes, fit.queue_step * loads.queue, latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));
   }
 

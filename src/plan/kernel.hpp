@@ -64,12 +64,7 @@ struct Kernel : KernelChoice {
 
   bool by_warps() const { return consumers == Consumers::warp; }
   int threads() const { return by_warps() ? 32 * WarpShape::block_warps : block.threads(); }
-  /// The fewest that its registers must allow. Warps hide their loads only behind each other.
-  int blocks_per_sm() const {
-    return !by_warps()                                                     ? block.blocks_per_sm()
-           : nodes.size() <= 2 && tile.m * tile.n * tile.k <= 16 * 16 * 16 ? 8
-                                                                           : 2;
-  }
+  int blocks_per_sm() const { return by_warps() ? 2 : block.blocks_per_sm(); }
   int shared_bytes(int stages) const {
     return by_warps() ? epilogue_bytes : barrier_bytes + epilogue_bytes + stages * block.stage_bytes();
   }

@@ -26,7 +26,7 @@ const std::vector<Family>& families() {
       {ping_pong, 64, {16, 32, 64, 128, 256}},
       {ping_pong, 128, {16, 32, 64, 96, 112, 128, 144, 160, 176, 192, 208}},
       {ping_pong, 192, {128}},
-      {warp, 16, {16, 32, 64, 128}, 16},
+      {warp, 16, {32, 64, 128}, 16},
       {warp, 16, {16}, 32},
       {warp, 16, {16}, 64},
       {warp, 32, {32}, 16},
@@ -125,8 +125,7 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
 void check_config(const Config& config, const device::Spec& device) {
   if (device.arch != 90)
     refuse("{} is sm_{}, and Kukri's products run on sm_90 only.", device.name, device.arch);
-  if (config.arch && !config.arch->starts_with("sm90"))
-    refuse("arch = '{}' is unknown. Choose sm90.", *config.arch);
+  if (config.arch && *config.arch != "sm90") refuse("arch = '{}' is unknown. Choose sm90.", *config.arch);
   if (const auto& tile = config.tile) {
     for (const int extent : {tile->m, tile->n, tile->k}) {
       if (extent < 16 || extent > 256 || extent % 16 != 0) {

@@ -184,7 +184,7 @@ class Launches {
     if (!config_.schedule && (left == 0 || tiles > int64_t{16} * workers || whole_.steps < 8)) return;
     if (!config_.split_k && left > 0 && tiles > workers) {
       double shortest = 1;  // The last wave, in tiles.
-      for (int pieces = 2; pieces <= std::min(whole_.steps / 8, 6); ++pieces) {
+      for (int pieces = 2; pieces <= std::min({whole_.steps / 8, 2 * workers / left, 6}); ++pieces) {
         const double length = double(ceil_div(left * pieces, workers)) / pieces;
         if (length < shortest) share(launch, left, pieces, workers);
         shortest = std::min(shortest, length);

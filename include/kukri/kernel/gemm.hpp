@@ -58,7 +58,6 @@ class GemmKernel {
   static constexpr int consumer_warps = Config::shape.consumer_warps();
   static constexpr bool by_threads = Config::shape.loads_by_threads();
   static constexpr bool moves_registers = Config::shape.moves_registers();
-  static constexpr bool looks_ahead = Config::shape.producer_registers() >= 40;
   static constexpr int tile_m = Config::shape.a.format.extent;
   static constexpr int tile_n = Config::shape.b.format.extent;
   static constexpr int tile_k = Config::shape.a.format.depth;
@@ -189,13 +188,6 @@ class GemmKernel {
         if (leader || !Config::LoaderB::one_thread)
           loaders.b.request(stage_memory(stage) + a_bytes, k, barrier);
         if constexpr (by_threads) arch::copy_async_arrive(barrier);
-        // Memory needs more bytes in flight than the stages hold. The first tiles to use them ask for them
-        // early.
-        if (const int later = k + launch_.lookahead_steps * tile_k;
-            looks_ahead && leader && later > k && later < end) {
-          if (work.tile_n < schedule_.cluster_n.value) loaders.a.prefetch(later);
-          if (work.tile_m < schedule_.cluster_m.value) loaders.b.prefetch(later);
-        }
         stage.advance(launch_.stages.value);
       }
     }

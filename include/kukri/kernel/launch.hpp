@@ -8,9 +8,8 @@ namespace kukri {
 
 struct GemmLaunch {
   Divisor stages;
-  int maps = 0;             ///< How many tensor maps follow.
-  int prefetch_steps = 0;   ///< Stages to fetch into L2 while the previous kernel still runs.
-  int lookahead_steps = 0;  ///< How far past its loads the mainloop fetches into L2.
+  int maps = 0;            ///< How many tensor maps follow.
+  int prefetch_steps = 0;  ///< Stages to fetch into L2 while the previous kernel still runs.
   TileSchedule schedule;
   SplitMemory split;
   Extents extents;

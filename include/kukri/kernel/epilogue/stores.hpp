@@ -82,64 +82,59 @@ class ShiftedStore : public StagingNode<T, shape, slot> {
   }
 
  private:
-  /// One row of the tile, as far as the buffers hold it. Columns count from the start of `piece`.
-  struct Row {
-    const Site& site;
-    int piece;
-    int row;
-    T* to;
-
-    KUKRI_DEVICE T& held(int column) const {
-      const bool before = piece % Base::row_pieces > 0 && column < 0;
-      return Piece(Base::buffer(site, (piece + (before ? 1 : 0)) % 2))(row, column & (piece_columns - 1));
-    }
-
-    /// The chunk from `column`, if it lies from `first` to `end`.
-    KUKRI_DEVICE void write_chunk(int column, int first, int end) const {
-      if (column < first || column + chunk_columns > end) return;
-      const auto chunk = [&](int any) { return Chunk(reinterpret_cast<Chunk&>(held(any & -chunk_columns))); };
-      *reinterpret_cast<Chunk*>(to + column) = shifted(chunk(column), chunk(column + chunk_columns - 1),
-                                                       (column & (chunk_columns - 1)) * int{sizeof(T)});
-    }
-
-    /// Less than a chunk's worth.
-    KUKRI_DEVICE void write_elements(int first, int end, int nth_lane) const {
-      KUKRI_NO_UNROLL
-      for (int column = first + nth_lane; column < end; column += row_lanes) to[column] = held(column);
-    }
-  };
-
+  /// Columns count from the start of `piece`. Every read stays within the buffers, so that no branch is
+  /// needed, and a lane's rows overlap.
   KUKRI_DEVICE static void write(const Site& site, int piece) {
     const auto matrix = Base::template matrix<T>(site);
-    const int rows = lesser(matrix.rows - Base::first_row(site, piece), 16);
+    const int rows = matrix.rows - Base::first_row(site, piece);
     const int done = piece % Base::row_pieces * piece_columns;
     const int left = lesser(matrix.columns - site.column, int{shape.columns}) - done;
     if (rows <= 0 || left <= 0) return;
-    T* corner = &matrix(Base::first_row(site, piece), site.column + done);
     const int first_row = uint32_t(arch::lane_index()) / row_lanes;
     const int nth = uint32_t(arch::lane_index()) % row_lanes;
-    const auto row_at = [&](int row) { return Row{site, piece, row, corner + row * matrix.row_stride}; };
-    const auto lag = [](const Row& row) {
-      return int(reinterpret_cast<uint64_t>(row.to) / sizeof(T) % sector_columns);
+    T* const corner =
+        matrix.data + (Base::first_row(site, piece) + first_row) * matrix.row_stride + site.column;
+
+    const auto each_row = [&](auto visit) {
+      KUKRI_UNROLL
+      for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
+        T* const start = corner + pass * matrix.row_stride;
+        const int lag = reinterpret_cast<uint64_t>(start) / sizeof(T) % sector_columns;
+        visit(first_row + pass, start + done, lag, first_row + pass < rows ? left : -piece_columns);
+      }
     };
-    KUKRI_UNROLL
-    for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
-      const Row row = row_at(pass + first_row);
-      row.write_chunk(nth * chunk_columns - lag(row), -done,
-                      row.row < rows && nth < row_chunks ? left : -done);
-    }
-    const bool last = left <= piece_columns;
-    if (done > 0 && !last) return;
-    KUKRI_NO_UNROLL
-    for (int index = first_row; index < rows; index += 32 / row_lanes) {
-      const Row row = row_at(index);
-      const int head = -lag(row) & (chunk_columns - 1);
-      if (done == 0) row.write_elements(0, lesser(head, left), nth);
-      if (!last) continue;
-      if (nth == 0) row.write_chunk(piece_columns - lag(row), -done, left);
-      const int tail = left - ((left - head) & (chunk_columns - 1));
-      row.write_elements(done == 0 ? greater(tail, head) : tail, left, nth);
-    }
+    const auto held = [&](int row, int column) -> T& {
+      const bool before = done > 0 && column < 0;
+      return Piece(Base::buffer(site, (piece + (before ? 1 : 0)) % 2))(row, column & (piece_columns - 1));
+    };
+    const auto write_elements = [&](int row, T* to, int first, int end, int most) {
+      KUKRI_UNROLL
+      for (int step = 0; step < most; step += row_lanes) {
+        const int column = first + step + nth;
+        const T value = held(row, column < end ? column : 0);
+        if (column < end) to[column] = value;
+      }
+    };
+
+    each_row([&](int row, T* to, int lag, int end) {
+      const int column = nth % row_chunks * chunk_columns - lag;
+      // A chunk that will not be written is read from the piece's start, which holds values for certain.
+      const bool whole = column >= -done && column + chunk_columns <= end && nth < row_chunks;
+      const auto chunk = [&](int any) {
+        return Chunk(reinterpret_cast<Chunk&>(held(row, whole ? any & -chunk_columns : 0)));
+      };
+      const Chunk body = shifted(chunk(column), chunk(column + chunk_columns - 1),
+                                 (column & (chunk_columns - 1)) * int{sizeof(T)});
+      if (whole) *reinterpret_cast<Chunk*>(to + column) = body;
+      if (done == 0 && (row_lanes >= chunk_columns || lag != 0))
+        write_elements(row, to, 0, lesser(-lag & (chunk_columns - 1), end), chunk_columns);
+    });
+    if (left > piece_columns) return;
+    each_row([&](int row, T* to, int lag, int end) {
+      const int after_chunks = lesser(left - ((left + lag) & (chunk_columns - 1)), piece_columns - lag);
+      if (row_lanes < chunk_columns && after_chunks == left) return;
+      write_elements(row, to, greater(after_chunks, -done), end, sector_columns);
+    });
   }
 };
 
