@@ -44,6 +44,8 @@ nvcc:
 	  nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
 	    -o $(BUILD)/nvcc/$$(basename $$example .cu).o || exit; \
 	done
+	nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm80.o
+	nvcc -std=c++20 -arch=sm_75 -DGENERATION=75 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm75.o
 
 clean:
 	rm -rf $(BUILD)

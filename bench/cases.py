@@ -15,6 +15,10 @@ class Family:
     geomean: float | None
     worst: float
     second_peer: str | None = None  # Kukri is to be no slower than this one.
+    dtype: str = "bfloat16"
+    precision: str | None = None
+    arch: str | None = None
+    shapes_of: str | None = None  # The family whose cases it shares.
 
 
 FAMILIES = {
@@ -28,6 +32,12 @@ FAMILIES = {
     "fused": Family("torch.compile", 1.6, 1.0),
     # The large shapes with a bias and an activation, which may cost 3%.
     "activation": Family("plain product", None, 1 / 1.03),
+    "fp32": Family("cuBLASLt", 2.0, 1.2, dtype="float32"),
+    "fma": Family("cuBLASLt", 0.95, 0.90, dtype="float32", precision="fma", shapes_of="fp32"),
+    "tf32": Family("cuBLASLt", 1.10, 0.97, dtype="float32", precision="tf32"),
+    "fp64": Family("cuBLASLt", 1.00, 0.95, dtype="float64"),
+    "fp32-small": Family("torch.mm", None, 1.0, dtype="float32"),
+    "sm80": Family("cuBLASLt", 0.60, 0.55, arch="sm80", shapes_of="large"),
     # Random extents and storage orders.
     "survey": Family("torch.mm", None, 0.9),
 }
@@ -89,7 +99,7 @@ def listed(family: str) -> list[Case]:
             for epilogue in ("bias-relu", "bias-gelu")
         ]
     rows = (line.split("\t") for line in Path(__file__).with_name("shapes.tsv").read_text().splitlines())
-    return [Case.parse(*row) for row in rows if row[0] == family]
+    return [Case.parse(family, row[1]) for row in rows if row[0] == (FAMILIES[family].shapes_of or family)]
 
 
 def drawn(family: str, count: int, seed: int) -> list[Case]:

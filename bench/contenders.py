@@ -18,7 +18,7 @@ from bench.workload import Arrays, Workload
 
 def kukri_call(workload: Workload, config: kukri.Config | None = None) -> Contender:
     def run(arrays: Arrays) -> Sequence[Tensor]:
-        kukri.matmul(**workload.kukri_arguments(arrays), config=config)
+        kukri.matmul(**workload.kukri_arguments(arrays, config))
         return arrays.out
 
     return run

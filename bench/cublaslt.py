@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_double, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 import torch
 
-from bench.cases import Case
+from bench.cases import FAMILIES, Case
 from bench.workload import Arrays
 
 CANDIDATES = 8
 WORKSPACE_BYTES = 64 << 20
 
 # From cublasLt.h, cublas_api.h and library_types.h.
-_CUDA_R_32F = 0
-_CUDA_R_16BF = 14
+_TYPES = {"float32": 0, "float64": 1, "bfloat16": 14}
 _COMPUTE_32F = 68
+_COMPUTE_64F = 70
+_COMPUTE_32F_FAST_TF32 = 77
 _MATMUL_DESC_TRANSA = 3
 _MATMUL_DESC_TRANSB = 4
 _MATRIX_LAYOUT_BATCH_COUNT = 5
@@ -56,9 +57,9 @@ def _set(kind: str, handle: c_void_p, attribute: int, value: c_int | c_int64) ->
     _call(f"{kind}SetAttribute", handle, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
 
 
-def _layout(rows: int, columns: int, batch: int) -> c_void_p:
+def _layout(dtype: str, rows: int, columns: int, batch: int) -> c_void_p:
     """Packed, column-major matrices."""
-    layout = _create("MatrixLayout", _CUDA_R_16BF, c_uint64(rows), c_uint64(columns), c_int64(rows))
+    layout = _create("MatrixLayout", _TYPES[dtype], c_uint64(rows), c_uint64(columns), c_int64(rows))
     if batch > 1:
         _set("MatrixLayout", layout, _MATRIX_LAYOUT_BATCH_COUNT, c_int(batch))
         _set("MatrixLayout", layout, _MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, c_int64(rows * columns))
@@ -75,12 +76,19 @@ class Product:
 
     def __init__(self, case: Case) -> None:
         m, n, k, batch = case.m, case.n, case.k, case.batch
-        self._operation = _create("MatmulDesc", _COMPUTE_32F, _CUDA_R_32F)
+        family = FAMILIES[case.family]
+        wide = family.dtype == "float64"
+        compute = (
+            _COMPUTE_32F_FAST_TF32 if family.precision == "tf32" else _COMPUTE_64F if wide else _COMPUTE_32F
+        )
+        self._scalar = c_double if wide else c_float
+        self._operation = _create("MatmulDesc", compute, _TYPES["float64" if wide else "float32"])
+        layout = functools.partial(_layout, family.dtype)
         _set("MatmulDesc", self._operation, _MATMUL_DESC_TRANSA, c_int(not case.b_n_major))
         _set("MatmulDesc", self._operation, _MATMUL_DESC_TRANSB, c_int(case.a_m_major))
-        self._b = _layout(n, k, batch) if case.b_n_major else _layout(k, n, batch)
-        self._a = _layout(m, k, batch) if case.a_m_major else _layout(k, m, batch)
-        self._d = _layout(n, m, batch)
+        self._b = layout(n, k, batch) if case.b_n_major else layout(k, n, batch)
+        self._a = layout(m, k, batch) if case.a_m_major else layout(k, m, batch)
+        self._d = layout(n, m, batch)
 
     def algorithms(self) -> list[_HeuristicResult]:
         """The heuristic's first candidates."""
@@ -97,7 +105,7 @@ class Product:
         """Puts the product on torch's current stream."""
         handle, workspace = _context()
         a, b, d, scratch = (c_void_p(x.data_ptr()) for x in (arrays.a, arrays.b, arrays.out[0], workspace))
-        alpha, beta = byref(c_float(1)), byref(c_float(0))
+        alpha, beta = byref(self._scalar(1)), byref(self._scalar(0))
         operands = (alpha, b, self._b, a, self._a, beta, d, self._d, d, self._d)
         stream = c_void_p(torch.cuda.current_stream().cuda_stream)
         how = (byref(candidate.algorithm), scratch, c_size_t(WORKSPACE_BYTES), stream)

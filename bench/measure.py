@@ -37,7 +37,7 @@ class Measurement:
         self._workload = workload
         self._settings = settings
         self._first = workload.sets[0]
-        self._reference = Reference(self._first, workload.case.epilogue)
+        self._reference = Reference(self._first, workload.case.epilogue, workload.family.precision)
         self._graphs: dict[str, Graph] = {}
         self._result = Result(workload.case.family, str(workload.case))
 
@@ -88,7 +88,7 @@ class Measurement:
         return self._capture(contender)
 
     def _plan(self, config: kukri.Config | None) -> Swept:
-        plan = kukri.explain(**self._workload.kukri_arguments(self._first), config=config).candidates[0]
+        plan = kukri.explain(**self._workload.kukri_arguments(self._first, config)).candidates[0]
         return Swept(format_config(plan.config), plan.kernel, 1e6 * plan.seconds)
 
     def _enter_kukri(self) -> None:

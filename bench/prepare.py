@@ -25,12 +25,12 @@ def compile_kukri(cases: Sequence[Case], settings: Settings) -> int:
         arrays = workload.sets[0]
         if FAMILIES[case.family].peer == "plain product":
             calls.append(kukri.describe(arrays.a, arrays.b))
-        arguments = workload.kukri_arguments(arrays)
         with contextlib.suppress(ValueError):
             for config in (None, *swept_configs(workload, settings)):
                 with contextlib.suppress(ValueError):
-                    kukri.explain(**arguments, config=config)  # One refusal would stop the whole compile.
-                    calls.append(kukri.describe(**arguments, config=config))
+                    arguments = workload.kukri_arguments(arrays, config)
+                    kukri.explain(**arguments)  # One refusal would stop the whole compile.
+                    calls.append(kukri.describe(**arguments))
     with contextlib.suppress(RuntimeError):
         return len(set(kukri.compile(calls)))
     return 0

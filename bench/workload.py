@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bench.cases import Case
+import kukri
+from bench.cases import FAMILIES, Case
 from bench.epilogues import EPILOGUES
 
 ROTATED_BYTES = 200e6
@@ -18,7 +19,8 @@ ROTATED_BYTES = 200e6
 
 _MOST_TRAFFIC = 8e9  # About 3 ms of it. Outputs this large push a few inputs out of L2 by themselves.
 _ALIGNMENT = 256  # In elements: the 512 bytes that torch's allocator gives.
-_TOLERANCE = 2**-6  # Peers round to bf16 up to three times.
+# Peers round to bf16 up to three times, and TF32 has eleven bits.
+_TOLERANCES = {torch.bfloat16: 2**-6, torch.float32: 2**-14, "tf32": 2**-7, torch.float64: 2**-40}
 
 
 def _footprint(shape: tuple[int, ...]) -> int:
@@ -31,19 +33,19 @@ def _empty_arrays(like: Tensor, count: int, device: str) -> list[Tensor]:
 
 
 class Pool:
-    """Cuts bf16 inputs from one block of random normal values, which all cases share."""
+    """Cuts inputs from one block of random normal values, which all cases share."""
 
     def __init__(self, device: str) -> None:
         self.device = device
         self._values = torch.empty(0, dtype=torch.bfloat16, device=device)
         self._used = 0
 
-    def start_case(self, shapes: Sequence[tuple[int, ...]]) -> None:
+    def start_case(self, shapes: Sequence[tuple[int, ...]], dtype: torch.dtype) -> None:
         """Makes room for arrays of these shapes, which may overlay the last case's."""
         needed = sum(map(_footprint, shapes))
-        if needed > len(self._values):
+        if needed > len(self._values) or dtype != self._values.dtype:
             torch.manual_seed(0)
-            self._values = torch.randn(needed * 5 // 4, dtype=torch.bfloat16, device=self.device)
+            self._values = torch.randn(needed * 5 // 4, dtype=dtype, device=self.device)
         self._used = 0
 
     def take(self, shape: tuple[int, ...], transposed: bool = False) -> Tensor:
@@ -69,6 +71,8 @@ class Workload:
 
     def __init__(self, case: Case, pool: Pool, most_sets: int) -> None:
         self.case = case
+        self.family = FAMILIES[case.family]
+        self.dtype: torch.dtype = getattr(torch, self.family.dtype)
         self.epilogue = EPILOGUES[case.epilogue]
         batch = (case.batch,) if case.batch > 1 else ()
         a, b = (*batch, case.m, case.k), (*batch, case.k, case.n)
@@ -77,14 +81,14 @@ class Workload:
         inputs = [a, b, *operands]
         results = self._result_types(named["residual"], operands)
 
-        input_bytes = 2 * sum(map(math.prod, inputs))
+        input_bytes = self.dtype.itemsize * sum(map(math.prod, inputs))
         output_bytes = sum(result.nbytes for result in results)
         count = math.ceil(
             min(ROTATED_BYTES / input_bytes, _MOST_TRAFFIC / (input_bytes + output_bytes), most_sets)
         )
         self.output_sets = min(count, math.ceil(ROTATED_BYTES / output_bytes))
         outputs = [_empty_arrays(result, self.output_sets, pool.device) for result in results]
-        pool.start_case(inputs * count)
+        pool.start_case(inputs * count, self.dtype)
         self.sets = [
             Arrays(
                 pool.take(a, transposed=case.a_m_major),
@@ -97,12 +101,15 @@ class Workload:
 
     def _result_types(self, product: tuple[int, ...], operands: list[tuple[int, ...]]) -> tuple[Tensor, ...]:
         return self.epilogue.in_torch(
-            *(torch.empty(shape, dtype=torch.bfloat16, device="meta") for shape in (product, *operands))
+            *(torch.empty(shape, dtype=self.dtype, device="meta") for shape in (product, *operands))
         )
 
-    def kukri_arguments(self, arrays: Arrays) -> dict[str, Any]:
+    def kukri_arguments(self, arrays: Arrays, config: kukri.Config | None = None) -> dict[str, Any]:
         """The arguments of kukri.matmul for one set."""
         arguments: dict[str, Any] = {"a": arrays.a, "b": arrays.b, "out": arrays.out}
+        if self.family.arch:
+            config = dataclasses.replace(config or kukri.Config(), arch=self.family.arch)
+        arguments |= {"config": config, "precision": self.family.precision}
         if self.epilogue.halves_b:
             arguments["b"] = arrays.b.chunk(2, dim=-1)
         if self.case.epilogue is not None:
@@ -121,14 +128,16 @@ def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Reference:
-    """The fp32 results for one set of arrays."""
+    """The results for one set of arrays: in fp32 for bf16 inputs, else in fp64."""
 
-    def __init__(self, arrays: Arrays, epilogue_name: str | None) -> None:
+    def __init__(self, arrays: Arrays, epilogue_name: str | None, precision: str | None = None) -> None:
         epilogue = EPILOGUES[epilogue_name]
-        product = _product_in_fp32(arrays.a, arrays.b)
+        a, b = arrays.a, arrays.b
+        product = _product_in_fp32(a, b) if a.dtype == torch.bfloat16 else a.double() @ b.double()
+        tolerance = _TOLERANCES["tf32" if precision == "tf32" else a.dtype]
         self._ranked = epilogue.ranks(product, *arrays.operands) if epilogue.ranks else None
         self._expected = self._as_values(epilogue.in_torch(product, *arrays.operands))
-        self._allowed = [_TOLERANCE * (x.abs() + x.square().mean().sqrt()) for x in self._expected]
+        self._allowed = [tolerance * (x.abs() + x.square().mean().sqrt()) for x in self._expected]
 
     def _as_values(self, results: Sequence[Tensor]) -> Sequence[Tensor]:
         """Near ties may go either way, so an index is judged by the value that it chose."""

@@ -45,8 +45,9 @@ Axes fortran_strides(const Axes& shape) {
 View describe(const NpyArray& file) {
   const auto* known = std::ranges::find(npy_types, file.type, &NpyType::code);
   if (known == npy_types.end()) {
-    throw std::invalid_argument(fmt::format(
-        "its elements are of type '{}'. Convert them with astype to float16 or bfloat16.", file.type));
+    throw std::invalid_argument(
+        fmt::format("its elements are of type '{}'. Convert them with astype to float16, float32 or float64.",
+                    file.type));
   }
   Axes shape;
   for (const int64_t extent : file.shape) shape.push_back(extent);

@@ -101,6 +101,8 @@ void add_operand_flags(CLI::App& command, Problem& problem) {
                problem.dtype, parse_dtype);
   operands.add("--out-dtype", "TYPE", "Of the result (A's; fp32 or int64 for a reduction)", problem.out_dtype,
                parse_dtype);
+  operands.add("--precision", "NAME", "fma for no tensor cores, or tf32 to let them round fp32 inputs",
+               problem.config.precision, parse_precision);
   operands.add_order(problem, Role::result, "the result");
 
   const Group generated{command, "Generated inputs"};
@@ -148,7 +150,7 @@ void add_config_flags(CLI::App& command, Config& config) {
   group.add("--schedule", "NAME", "data_parallel, split_k or stream_k", config.schedule, parse_schedule);
   group.add("--split-k", "INT", "Pieces of K", config.split_k, parse_count);
   group.add("--max-sms", "INT", "Leaves the other SMs free", config.max_sms, parse_count);
-  group.add("--arch", "NAME", "The generation whose mainloop runs, such as sm90", config.arch,
+  group.add("--arch", "NAME", "The generation whose mainloop runs: sm70 to sm90", config.arch,
             std::identity());
   command
       .add_flag_function(
@@ -169,7 +171,7 @@ CLI::App& add_problem_command(CLI::App& parent, const std::string& name, const s
   CLI::App& command = *parent.add_subcommand(name, description);
   command
       .add_option("--device", problem->device,
-                  "cuda, cuda:N, emulator or emulator:sm90 (a GPU if there is one)")
+                  "cuda, cuda:N, emulator or one such as emulator:sm80 (a GPU if there is one)")
       ->type_name("NAME");
   add_operand_flags(command, *problem);
   add_epilogue_flags(command, *problem);

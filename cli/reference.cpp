@@ -19,8 +19,13 @@ constexpr double most_work_for_all = 0x1p29;
 constexpr double work_for_sample = 0x1p26;
 constexpr double most_work_for_one = 0x1p32;
 
-constexpr double fp32_step = 0x1p-23;
-constexpr double function_error = 1e-5;  // relative or absolute: what epilogues promise
+/// What the type that a product sums and computes in allows.
+struct Accuracy {
+  double step;      ///< Of one rounding, relative.
+  double function;  ///< Relative or absolute: what epilogues promise.
+};
+constexpr Accuracy fp32_accuracy{0x1p-23, 1e-5};
+constexpr Accuracy fp64_accuracy{0x1p-52, 1e-13};
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
@@ -39,25 +44,6 @@ struct Bounded {
   double value = 0;
   double error = 0;
 };
-
-Bounded operator+(Bounded x, Bounded y) {
-  return {x.value + y.value, x.error + y.error + fp32_step * (std::abs(x.value) + std::abs(y.value))};
-}
-
-Bounded operator*(Bounded x, Bounded y) {
-  const double value = x.value * y.value;
-  return {value, x.error * (std::abs(y.value) + y.error) + y.error * std::abs(x.value) +
-                     fp32_step * std::abs(value)};
-}
-
-Bounded with_function_error(Bounded x) {
-  return {x.value, x.error + function_error * std::max(1.0, std::abs(x.value))};
-}
-
-Bounded activate(const std::string& name, Bounded x) {
-  constexpr double steepest_slope = 1.13;  // GELU's
-  return with_function_error({activations.at(name)(x.value), steepest_slope * x.error});
-}
 
 /// The `position`th index of `shape`, in row-major order.
 Axes index_at(int64_t position, const Axes& shape) {
@@ -86,7 +72,8 @@ class Reference {
         a_(operands.at(Role::a)),
         result_(operands.at(Role::result)),
         shape_(product_shape(a_, operands.at(Role::b))),
-        run_(shape_) {
+        run_(shape_),
+        accuracy_(a_.dtype == DType::f64 ? fp64_accuracy : fp32_accuracy) {
     for (int axis = 0; axis < shape_.size(); ++axis) {
       if (!is_reduced(axis)) run_[axis] = 1;
     }
@@ -118,6 +105,25 @@ class Reference {
         fmt::format("wrong result: element {} is {}, and should be {}.", to_string(index), got, want));
   }
 
+  Bounded plus(Bounded x, Bounded y) const {
+    return {x.value + y.value, x.error + y.error + accuracy_.step * (std::abs(x.value) + std::abs(y.value))};
+  }
+
+  Bounded times(Bounded x, Bounded y) const {
+    const double value = x.value * y.value;
+    return {value, x.error * (std::abs(y.value) + y.error) + y.error * std::abs(x.value) +
+                       accuracy_.step * std::abs(value)};
+  }
+
+  Bounded with_function_error(Bounded x) const {
+    return {x.value, x.error + accuracy_.function * std::max(1.0, std::abs(x.value))};
+  }
+
+  Bounded activate(const std::string& name, Bounded x) const {
+    constexpr double steepest_slope = 1.13;  // GELU's
+    return with_function_error({activations.at(name)(x.value), steepest_slope * x.error});
+  }
+
   int64_t depth() const { return a_.shape[a_.rank() - 1]; }
 
   bool is_reduced(int axis) const {
@@ -134,7 +140,7 @@ class Reference {
     Axes row = index, column = index;
     row[index.size() - 1] = column[index.size() - 2] = 0;
     const int64_t a_step = a_.strides[a_.rank() - 1], b_step = b.strides[b.rank() - 2], terms = depth();
-    double sum = 0, squares = 0;
+    double sum = 0, squares = 0, magnitudes = 0;
     with_type(a_.dtype, [&]<class T>(T) {
       const T* x = static_cast<const T*>(a_.data) + offset_at(a_, row);
       const T* y = static_cast<const T*>(b.data) + offset_at(b, column);
@@ -142,13 +148,17 @@ class Reference {
         const double term = convert<double>(x[k * a_step]) * convert<double>(y[k * b_step]);
         sum += term;
         squares += term * term;
+        magnitudes += std::abs(term);
       }
     });
-    // Tensor cores truncate the running sum once for every 16 terms. In any order, a partial sum of
-    // random terms stays within a few deviations of the range from zero to the whole sum.
+    // Tensor cores truncate the running sum once for every 16 terms, or 8 in TF32. FMA rounds it for each,
+    // but to nearest, so those errors grow only as a square root. In any order, a partial sum of random terms
+    // stays within a few deviations of the range from zero to the whole sum.
     const double largest_partial = std::abs(sum) + 4 * std::sqrt(squares);
-    const auto roundings = static_cast<double>(ceil_div(terms, 16) + 16);
-    return Bounded{problem_.alpha} * Bounded{sum, roundings * fp32_step * largest_partial};
+    const bool tf32 = problem_.config.precision == Precision::tf32;
+    const auto roundings = static_cast<double>(ceil_div(terms, tf32 ? 8 : 16) + 16);
+    const double inputs_error = tf32 ? 0x1p-10 * magnitudes : 0;
+    return times({problem_.alpha}, {sum, roundings * accuracy_.step * largest_partial + inputs_error});
   }
 
   Bounded epilogue(const Axes& index) const {
@@ -157,11 +167,11 @@ class Reference {
       return Bounded{element(operands_.at(role), offset_at(operands_.at(role), index))};
     };
     Bounded x = product(operands_.at(Role::b), index);
-    if (has(Role::c) && problem_.beta != 0) x = x + Bounded{problem_.beta.value_or(1)} * at(Role::c);
-    if (has(Role::second_b)) x = activate("silu", x) * product(operands_.at(Role::second_b), index);
-    if (has(Role::bias)) x = x + at(Role::bias);
+    if (has(Role::c) && problem_.beta != 0) x = plus(x, times({problem_.beta.value_or(1)}, at(Role::c)));
+    if (has(Role::second_b)) x = times(activate("silu", x), product(operands_.at(Role::second_b), index));
+    if (has(Role::bias)) x = plus(x, at(Role::bias));
     if (!problem_.activation.empty()) x = activate(problem_.activation, x);
-    return has(Role::residual) ? x + at(Role::residual) : x;
+    return has(Role::residual) ? plus(x, at(Role::residual)) : x;
   }
 
   /// The values that go into one element of the result: without a reduction, one.
@@ -187,7 +197,7 @@ class Reference {
     if (problem_.reduction == "sum") {
       Bounded total;
       for (const Bounded& x : run)
-        total = {total.value + x.value, total.error + x.error + 16 * fp32_step * std::abs(x.value)};
+        total = {total.value + x.value, total.error + x.error + 16 * accuracy_.step * std::abs(x.value)};
       return total;
     }
     if (run.empty()) return {-std::numeric_limits<double>::infinity()};
@@ -203,6 +213,7 @@ class Reference {
   View a_, result_;
   Axes shape_;  // of the product
   Axes run_;    // that shape, with 1 for each axis that is not reduced
+  Accuracy accuracy_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Launches gather_gemm.hpp's kernel with nothing but Kukri's headers and the CUDA runtime, and checks it:
 //
 //   nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude examples/gather_gemm.cu && ./a.out
+//   nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude examples/gather_gemm.cu && ./a.out
 #include <cuda.h>
 #include <cuda_runtime.h>
 
@@ -30,6 +31,7 @@ T* upload(const std::vector<T>& host) {
 
 /// For a packed row-major matrix. The runtime finds the driver's function, so there is no libcuda to link.
 arch::TensorMap encode(bfloat16* matrix, int rows, int columns, TileFormat box) {
+  if (multistage) return {};
   void* function = nullptr;
   check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault));
   const cuuint64_t extents[] = {cuuint64_t(columns), cuuint64_t(rows)}, pitch = columns * sizeof(bfloat16);

@@ -1,13 +1,19 @@
 // Kukri's stock skeleton with two parts of a user's own: a loader that gathers A's rows by index, and an
 // epilogue node that applies a rotary embedding. D = rotate(A[rows] · Bᵀ + bias), scheduled by Stream-K.
+// It is for Hopper, unless GENERATION is 80 or 75. Those take the multistage skeleton, with their own atoms.
 #include <kukri/kernel/epilogue/loads.hpp>
 #include <kukri/kernel/epilogue/stores.hpp>
 #include <kukri/kernel/gemm.hpp>
+#include <kukri/kernel/multistage_gemm.hpp>
+
+#ifndef GENERATION
+#define GENERATION 90
+#endif
 
 namespace example {
 using namespace kukri;
 
-constexpr int tile_m = 128, tile_n = 128, tile_k = 64, stages = 5;
+constexpr int tile_m = 128, tile_n = 128, tile_k = 64;
 
 /// Places in the list of operands that every part of the kernel is given.
 enum OperandIndex {
@@ -78,21 +84,40 @@ struct Rotation : Node<shape, slot> {
   }
 };
 
-struct Parts {
+#if GENERATION < 90
+struct StockParts {
+  static constexpr BlockShape shape{.a = {{.extent = tile_m}}, .b = {{.extent = tile_n}}};
+  static constexpr int threads = 128, stages = 2;
+  using LoaderB = ChunkLoader<bfloat16, shape.b, 0, Slot{.operand = b_operand}, true>;
+  using Atom = Either<GENERATION >= 80, AmperePatch<bfloat16>, FmaPatch<bfloat16>>;
+  using Mainloop = MultistageMainloop<Atom, shape>;
+  template <EpilogueShape tile>
+  using Store = ShiftedStore<bfloat16, tile, Slot{.operand = d_operand}>;
+};
+#else
+struct StockParts {
   // Any loading but TMA's gives the loaders a warpgroup.
   static constexpr BlockShape shape{
       .a = {{.extent = tile_m}, Loading::elements}, .b = {{.extent = tile_n}}, .team_warpgroups = 2};
-  using Scheduler = TileScheduler;
-  using LoaderA = GatherLoader;
+  static constexpr int threads = shape.threads(), stages = 5;
   using LoaderB = TmaLoader<bfloat16, shape.b.format, 0, Slot{.operand = b_operand, .map = 0}>;
   using Mainloop = WarpgroupMainloop<bfloat16, shape>;
+  template <EpilogueShape tile>
+  using Store = TmaStore<bfloat16, tile, Slot{.operand = d_operand, .map = 1}>;
+};
+#endif
+
+struct Parts : StockParts {
+  using Scheduler = TileScheduler;
+  using LoaderA = GatherLoader;
 
   struct Graph : GraphDefaults {
-    static constexpr EpilogueShape shape{.rows = tile_m, .columns = tile_n, .team_warps = 8};
+    static constexpr EpilogueShape shape{
+        .rows = tile_m, .columns = tile_n, .team_warps = StockParts::shape.team_warps()};
     static constexpr int shared_bytes = shape.staging_bytes(sizeof(bfloat16));
     ColumnValues<float, shape, Slot{.operand = bias_operand}> bias;
     Rotation<shape, Slot{.operand = turns_operand}> rotation;
-    TmaStore<bfloat16, shape, Slot{.operand = d_operand, .map = 1}> out;
+    Store<shape> out;
 
     template <class Hook>
     KUKRI_DEVICE void each_node(Hook hook) {
@@ -107,8 +132,11 @@ struct Parts {
   };
 };
 
-constexpr int threads = Parts::shape.threads();
-constexpr int shared_bytes = barrier_bytes + Parts::Graph::shared_bytes + stages * Parts::shape.stage_bytes();
+constexpr int threads = Parts::threads, stages = Parts::stages;
+constexpr bool multistage = GENERATION < 90;
+/// The multistage skeleton's epilogue reuses the stages.
+constexpr int shared_bytes =
+    stages * Parts::shape.stage_bytes() + (multistage ? 0 : barrier_bytes + Parts::Graph::shared_bytes);
 /// The boxes of the two tensor maps, which both have the 128-byte swizzle.
 constexpr TileFormat b_box = Parts::shape.b.format.whole(),
                      d_box = Parts::Graph::shape.piece(sizeof(bfloat16));
@@ -146,5 +174,9 @@ extern "C" KUKRI_KERNEL(example::threads, 1)
     // NOLINTNEXTLINE(misc-definitions-in-headers): one file of a program includes this.
     gather_gemm(const KUKRI_GRID_CONSTANT example::Parameters parameters) {
   const kukri::Arguments arguments{parameters.launch.extents, parameters.operands, parameters.maps, nullptr};
+#if GENERATION < 90
+  kukri::run_multistage_gemm<example::Parts>(parameters.launch, arguments);
+#else
   kukri::GemmKernel<example::Parts>(parameters.launch, arguments).run();
+#endif
 }

@@ -17,8 +17,7 @@ bool all_near(const char* what, const std::vector<float>& values, float expected
 
 int main() {
   constexpr int64_t m = 100, n = 200, k = 256;
-  const auto one = kukri::convert<kukri::bfloat16>(1);
-  const std::vector<kukri::bfloat16> a_data(m * k, one), b_data(k * n, one);
+  const std::vector<float> a_data(m * k, 1), b_data(k * n, 1);
   const std::vector<float> bias_data(n, -250);
   std::vector<float> d_data(m * n), sums_data(n);
 

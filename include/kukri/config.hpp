@@ -17,6 +17,14 @@ enum class Consumers : uint8_t {
 
 enum class Schedule : uint8_t { data_parallel, split_k, stream_k };
 
+/// How a product multiplies, where the default will not do.
+enum class Precision : uint8_t {
+  fma,   ///< Without tensor cores, in any type.
+  tf32,  ///< fp32 inputs may be rounded to ten fractional bits, for the tensor cores.
+};
+
+std::string_view name_of(Precision precision);
+Precision parse_precision(std::string_view name);
 std::string_view name_of(Consumers consumers);
 std::string_view name_of(Schedule schedule);
 Consumers parse_consumers(std::string_view name);
@@ -50,8 +58,9 @@ struct Config {
   std::optional<int> split_k;  ///< Pieces of K, `cluster.k` of them inside a cluster. Clamped to K.
   std::optional<bool> repack;  ///< Whether operands that TMA cannot read are first copied so that it can.
   std::optional<int> max_sms;  ///< Leaves the other SMs free.
-  std::optional<std::string> arch;  ///< The generation whose mainloop runs, such as "sm90".
+  std::optional<std::string> arch;  ///< The generation whose mainloop runs: "sm70" to "sm90".
   bool batch_invariant = false;     ///< A row's bits depend neither on M nor on its position.
+  std::optional<Precision> precision;
 
   bool operator==(const Config&) const = default;
 };

@@ -73,6 +73,7 @@ Config to_config(nb::handle object) {
                 .batch_invariant = flag(object, "batch_invariant").value_or(false)};
   if (const auto name = word(object, "consumers")) config.consumers = parse_consumers(*name);
   if (const auto name = word(object, "schedule")) config.schedule = parse_schedule(*name);
+  if (const auto name = word(object, "precision")) config.precision = parse_precision(*name);
   return config;
 }
 
@@ -81,7 +82,8 @@ nb::object to_python(const Config& config) {
                         "stages"_a = config.stages, "consumers"_a = name_or_none(config.consumers),
                         "schedule"_a = name_or_none(config.schedule), "split_k"_a = config.split_k,
                         "max_sms"_a = config.max_sms, "arch"_a = config.arch,
-                        "batch_invariant"_a = config.batch_invariant, "repack"_a = config.repack);
+                        "batch_invariant"_a = config.batch_invariant, "repack"_a = config.repack,
+                        "precision"_a = name_or_none(config.precision));
 }
 
 }  // namespace kukri::python

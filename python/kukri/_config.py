@@ -5,6 +5,13 @@ from __future__ import annotations
 import dataclasses
 
 
+def with_precision(config: Config | None, precision: str | None) -> Config | None:
+    """Where a call's `precision` goes. Anything but a Config is left for the call to refuse."""
+    if precision is None or not isinstance(config, Config | None):
+        return config
+    return dataclasses.replace(config or Config(), precision=precision)
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     """Overrides for the planner, which chooses whatever is left as None.
@@ -18,9 +25,10 @@ class Config:
         schedule: "data_parallel", "split_k" or "stream_k".
         split_k: Pieces of K.
         max_sms: Leaves the other SMs free.
-        arch: The generation whose mainloop runs, such as "sm90".
+        arch: The generation whose mainloop runs: "sm70" to "sm90".
         batch_invariant: A row's bits depend neither on M nor on its position.
         repack: Whether operands that TMA cannot read are first copied so that it can.
+        precision: "fma" or "tf32", as in `matmul`.
     """
 
     tile: tuple[int, ...] | None = None
@@ -33,6 +41,7 @@ class Config:
     arch: str | None = None
     batch_invariant: bool = False
     repack: bool | None = None
+    precision: str | None = None
 
     def __repr__(self) -> str:
         given = (

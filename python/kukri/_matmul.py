@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from kukri import _core
 from kukri._arrays import Array
-from kukri._config import Config
+from kukri._config import Config, with_precision
 
 Epilogue: TypeAlias = Callable[..., _core.Expr | Sequence[_core.Expr]]
 
@@ -22,6 +22,7 @@ def matmul(
     alpha: float | Array = 1,
     beta: float | Array | None = None,
     epilogue: Epilogue | None = None,
+    precision: str | None = None,
     config: Config | None = None,
     device: str | None = None,
 ) -> Any:
@@ -31,7 +32,7 @@ def matmul(
     to a GPU and back, or multiplied by the emulator if there is none.
 
     Args:
-        a: M×K, fp16 or bf16, with any strides. Leading axes are a batch.
+        a: M×K, fp16, bf16, fp32 or fp64, with any strides. Leading axes are a batch.
         b: K×N, of a's type; or a tuple of two, whose products the epilogue combines.
         out: Receives the result. For several results, a tuple with an array or None for each.
         out_dtype: The type of new matrix results, by default a's: a torch or NumPy type, or a name.
@@ -40,6 +41,7 @@ def matmul(
         beta: Like alpha. It is 1 if `c` is given; at 0, `c` is ignored.
         epilogue: A function from the unrounded result, an `Expr`, to one expression or a tuple of them.
             It is called once in every call, so it sees current values.
+        precision: "fma" to use no tensor cores, or "tf32" to let them round fp32 inputs.
         config: Overrides for the planner.
         device: "cuda", "cuda:1" or "emulator". By default, where the arrays are.
 
@@ -51,6 +53,7 @@ def matmul(
         TypeError: An argument is the wrong kind of object.
         RuntimeError: A compiler or GPU is missing, or failed.
     """
+    config = with_precision(config, precision)
     return _core.matmul(a, b, out, out_dtype, c, alpha, beta, epilogue, config, device)
 
 
@@ -62,4 +65,6 @@ def describe(a: Array, b: Array | tuple[Array, Array], **options: Any) -> _core.
     defaults = matmul.__kwdefaults__ or {}
     if unknown := options.keys() - defaults.keys():
         raise TypeError(f"{min(unknown)} is no argument of matmul, which takes {', '.join(defaults)}.")
-    return _core.describe(a, b, *(defaults | options).values())
+    arguments = defaults | options
+    arguments["config"] = with_precision(arguments["config"], arguments.pop("precision"))
+    return _core.describe(a, b, *arguments.values())

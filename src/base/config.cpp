@@ -14,9 +14,10 @@ namespace {
 using Names = std::array<std::string_view, 3>;
 constexpr Names consumer_names{"cooperative", "ping_pong", "warp"};
 constexpr Names schedule_names{"data_parallel", "split_k", "stream_k"};
+constexpr std::array<std::string_view, 2> precision_names{"fma", "tf32"};
 
 template <class Enum>
-Enum parse(std::string_view parameter, const Names& names, std::string_view name) {
+Enum parse(std::string_view parameter, const auto& names, std::string_view name) {
   std::string spelled(name);
   std::ranges::replace(spelled, '-', '_');
   const auto* const found = std::ranges::find(names, spelled);
@@ -27,6 +28,10 @@ Enum parse(std::string_view parameter, const Names& names, std::string_view name
 
 }  // namespace
 
+std::string_view name_of(Precision precision) { return precision_names.at(static_cast<size_t>(precision)); }
+Precision parse_precision(std::string_view name) {
+  return parse<Precision>("precision", precision_names, name);
+}
 std::string_view name_of(Consumers consumers) { return consumer_names.at(static_cast<size_t>(consumers)); }
 std::string_view name_of(Schedule schedule) { return schedule_names.at(static_cast<size_t>(schedule)); }
 Consumers parse_consumers(std::string_view name) {
@@ -47,6 +52,7 @@ std::string to_string(const Config& config) {
   if (config.max_sms) fields.push_back(fmt::format("max_sms={}", *config.max_sms));
   if (config.arch) fields.push_back(fmt::format("arch={}", *config.arch));
   if (config.batch_invariant) fields.emplace_back("batch_invariant=true");
+  if (config.precision) fields.push_back(fmt::format("precision={}", name_of(*config.precision)));
   return fmt::format("{}", fmt::join(fields, " "));
 }
 

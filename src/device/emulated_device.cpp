@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/environment.hpp"
 #include "device/emulated_source_lines.hpp"
@@ -23,6 +24,7 @@ namespace kukri::device {
 namespace {
 
 struct Options {
+  int arch = 90;
   int sms = 8;  // Few, so that small problems take several waves.
   emulator::Settings settings;
   bool print_banks = false;
@@ -32,14 +34,18 @@ bool apply_word(std::string_view word, Options& options) {
   using enum emulator::Timing;
   using enum emulator::Order;
   emulator::Settings& settings = options.settings;
-  if (word == "late" || word == "early") {
+  const auto* const arch =
+      std::ranges::find(generations, word, [](int number) { return fmt::format("sm{}", number); });
+  if (arch != generations.end()) {
+    options.arch = *arch;
+  } else if (word == "late" || word == "early") {
     settings.timing = word == "late" ? late : early;
   } else if (word == "forward" || word == "reversed" || word == "shuffled") {
     settings.order = word == "forward" ? forward : word == "reversed" ? reversed : shuffled;
   } else if (word == "checked" || word == "banks") {
     settings.checked = true;
     options.print_banks |= word == "banks";
-  } else if (word != "sm90") {
+  } else {
     const auto [end, error] = std::from_chars(word.begin(), word.end(), options.sms);
     return error == std::errc{} && end == word.end() && options.sms >= 1 && options.sms <= 1024;
   }
@@ -51,19 +57,18 @@ void apply_words(std::string_view argument, std::string_view value, size_t first
   std::istringstream words(std::string(value.substr(first)) + ':');
   for (std::string word; std::getline(words, word, ':');) {
     if (apply_word(word, options)) continue;
-    throw std::invalid_argument(
-        fmt::format("{} = \"{}\" has the unknown word \"{}\". The emulator knows sm90; a number of SMs from "
-                    "1 to 1024; late or "
-                    "early; forward, reversed or shuffled; checked; and banks.",
-                    argument, value, word));
+    throw std::invalid_argument(fmt::format(
+        "{} = \"{}\" has the unknown word \"{}\". The emulator knows sm{}; a number of SMs from 1 to "
+        "1024; late or early; forward, reversed or shuffled; checked; and banks.",
+        argument, value, word, fmt::join(generations, ", sm")));
   }
 }
 
-Spec emulated_spec(int sms) {
-  Spec spec = h100();
-  spec.name = "emulated sm90";
+Spec emulated_spec(int arch, int sms) {
+  Spec spec = typical_gpu(arch);
+  spec.name = fmt::format("emulated sm{}", arch);
   if (sms != spec.sms) {
-    for (int size = 1; size < std::ssize(spec.cluster_sms); ++size)
+    for (int size = 1; size < std::ssize(spec.cluster_sms) && spec.cluster_sms[size] > 0; ++size)
       spec.cluster_sms[size] = sms / size * size;
   }
   spec.sms = sms;
@@ -105,7 +110,8 @@ std::vector<uint32_t>& thread_counters() {
 
 class EmulatedDevice final : public Device {
  public:
-  explicit EmulatedDevice(const Options& options) : options_(options), spec_(emulated_spec(options.sms)) {}
+  explicit EmulatedDevice(const Options& options)
+      : options_(options), spec_(emulated_spec(options.arch, options.sms)) {}
 
   const Spec& spec() const override { return spec_; }
   jit::Target target() const override { return {.arch = spec_.arch, .emulated = true, .checked = checked()}; }
@@ -136,6 +142,7 @@ class EmulatedDevice final : public Device {
                          .threads = launch.threads,
                          .cluster = launch.cluster,
                          .shared_bytes = launch.shared_bytes,
+                         .most_shared_bytes = spec_.shared_bytes,
                          .settings = options_.settings};
     if (checked()) {
       job.source_line = [&](emulator::Site site) { return source_lines(loaded.binary, {&site, 1})[0]; };

@@ -11,8 +11,8 @@
 
 namespace kukri::device {
 
-/// `name` is "emulator", then any of these words, each after a colon: sm90; a number of SMs; late or early;
-/// forward, reversed or shuffled; checked; banks. KUKRI_EMULATOR may hold words too, which the name's
+/// `name` is "emulator", then any of these words, each after a colon: sm70 to sm90; a number of SMs; late or
+/// early; forward, reversed or shuffled; checked; banks. KUKRI_EMULATOR may hold words too, which the name's
 /// override.
 std::unique_ptr<Device> make_emulated_device(std::string_view name);
 

@@ -17,6 +17,12 @@ struct Spec {
   std::array<int, 9> cluster_sms{};  ///< By cluster size: the SMs usable at one block an SM, or 0.
 };
 
+/// Those that the emulator can stand in for, and that Config::arch can name.
+inline constexpr std::array generations{70, 75, 80, 86, 89, 90};
+
+/// A well-known GPU of one of the `generations`.
+Spec typical_gpu(int arch);
+
 /// An H100 SXM, for planning with no GPU.
 Spec h100();
 

@@ -149,6 +149,20 @@ Panel unpack(arch::MmaType type, const RawPanel& raw) {
   return panel;
 }
 
+Panel unpack(const Tf32Panel& raw) {
+  Panel panel;
+  for (size_t k = 0; k < mma_depth; ++k) {
+    Ints bits{};
+    if (k < raw.size()) std::memcpy(&bits, raw[k].data(), sizeof bits);
+    Floats significand;
+    Ints exponent;
+    split(bits & ~0x1FFF, fp32, significand, exponent);
+    std::memcpy(panel.significands[k].data(), &significand, sizeof significand);
+    std::memcpy(panel.exponents[k].data(), &exponent, sizeof exponent);
+  }
+  return panel;
+}
+
 void multiply_add(const Panel& a, const Panel& b, Sums& sums) { multiply_add_rows(a, b, sums); }
 
 }  // namespace kukri::emulator

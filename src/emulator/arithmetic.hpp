@@ -23,6 +23,11 @@ struct Panel {
 
 Panel unpack(arch::MmaType type, const RawPanel& raw);
 
+/// Eight k of TF32, as bits, whose lowest 13 are ignored.
+using Tf32Panel = std::array<std::array<uint32_t, 8>, 8>;
+
+Panel unpack(const Tf32Panel& raw);
+
 /// An 8×8 block of D: [row][column].
 using Sums = std::array<std::array<float, 8>, 8>;
 

@@ -20,7 +20,7 @@ void validate(const Launch& launch) {
   };
   require_range("threads", launch.threads, 1, 1024);
   require_range("cluster", launch.cluster, 1, 8);
-  require_range("shared_bytes", launch.shared_bytes, 0, max_shared_bytes);
+  require_range("shared_bytes", launch.shared_bytes, 0, launch.most_shared_bytes);
   require_range("grid[0]", launch.grid[0], 1, INT32_MAX);
   require_range("grid[1]", launch.grid[1], 1, 65535);
   require_range("grid[2]", launch.grid[2], 1, 65535);

@@ -14,7 +14,7 @@
 
 namespace kukri::emulator {
 
-/// The most shared memory that a block of the emulated GPU may have.
+/// The most shared memory that a block of any emulated GPU may have.
 inline constexpr int max_shared_bytes = 232'448;
 
 /// Fills memory whose contents a kernel must not rely on. It is a NaN in every floating-point type.
@@ -49,6 +49,7 @@ struct Launch {
   int threads = 0;
   int cluster = 1;
   int shared_bytes = 0;
+  int most_shared_bytes = max_shared_bytes;
   Settings settings;
   std::function<std::string(Site)> source_line;  ///< Optional. An empty answer means unknown.
   std::map<uintptr_t, int64_t> allocations;      ///< Sizes by address, of memory that has guards around it.

@@ -1,25 +1,101 @@
-// The model of mma.sync.
+// The models of mma.sync. Every generation's instructions round as Hopper's do.
+#include <cmath>
+
+#include <kukri/layout/mma_layouts.hpp>
+#include <kukri/layout/offset.hpp>
+
 #include "emulator/barriers.hpp"
 #include "emulator/fragments.hpp"
 #include "emulator/instructions.hpp"
 
 namespace kukri::emulator {
+namespace {
+
+/// Once the whole warp has come, calls `multiply` with a function from a lane to its operands.
+template <class Sum, class Register, class Multiply>
+void with_warp(Thread& thread, Sum* d, const Register* a, const Register* b, Multiply multiply) {
+  struct Operands {
+    Sum* d;
+    const Register* a;
+    const Register* b;
+  } own{d, a, b};
+  converge(thread, "mma.sync", &own, [&thread, &multiply] {
+    require_whole_warp(thread);
+    multiply([&](int lane) { return static_cast<const Operands*>(thread.warp->operands[lane]); });
+  });
+}
+
+/// `word(lane, half)` is the register of that lane that holds a k of the first or second four.
+Panel gather_tf32(auto word) {
+  Tf32Panel raw;
+  for (int k = 0; k < 8; ++k) {
+    for (int row = 0; row < 8; ++row) raw[k][row] = word(4 * row + k % 4, k / 4);
+  }
+  return unpack(raw);
+}
+
+/// One quadpair's A or B. `registers(thread)` are those of one of its eight threads.
+Panel gather_volta(bool k_major, auto registers) {
+  RawPanel raw{};
+  for (int thread = 0; thread < 8; ++thread) {
+    for (int value = 0; value < 4; ++value) {
+      const int place = k_major ? offset<volta_operand_layout(true)>(thread, value)
+                                : offset<volta_operand_layout(false)>(thread, value);
+      raw[place / 8][place % 8] = uint16_t(registers(thread)[value / 2] >> 16 * (value % 2));
+    }
+  }
+  return unpack(arch::MmaType::f16, raw);
+}
+
+}  // namespace
 
 void Instructions::mma_16x8x16(arch::MmaType type, float* d, const uint32_t* a, const uint32_t* b) {
-  struct Operands {
-    float* d;
-    const uint32_t* a;
-    const uint32_t* b;
-  } own{d, a, b};
-  Thread& thread = caller();
-  converge(thread, "mma.sync", &own, [&thread, type] {
-    require_whole_warp(thread);
-    const auto of = [&](int lane) { return static_cast<const Operands*>(thread.warp->operands[lane]); };
+  with_warp(caller(), d, a, b, [type](auto of) {
     const Panel columns = gather_panel(type, [&](int lane, int half) { return of(lane)->b[half]; });
     for (int lower = 0; lower < 2; ++lower) {
       const Panel rows =
           gather_panel(type, [&](int lane, int half) { return of(lane)->a[lower + 2 * half]; });
       update_block(rows, columns, true, [&](int lane) { return of(lane)->d + ptrdiff_t{2} * lower; });
+    }
+  });
+}
+
+void Instructions::mma_16x8x8_tf32(float* d, const uint32_t* a, const uint32_t* b) {
+  with_warp(caller(), d, a, b, [](auto of) {
+    const Panel columns = gather_tf32([&](int lane, int half) { return of(lane)->b[half]; });
+    for (int lower = 0; lower < 2; ++lower) {
+      const Panel rows = gather_tf32([&](int lane, int half) { return of(lane)->a[lower + 2 * half]; });
+      update_block(rows, columns, true, [&](int lane) { return of(lane)->d + ptrdiff_t{2} * lower; });
+    }
+  });
+}
+
+void Instructions::mma_16x8x4(double* d, const double* a, double b) {
+  with_warp(caller(), d, a, &b, [](auto of) {
+    for (int lane = 0; lane < 32; ++lane) {
+      for (int i = 0; i < 4; ++i) {
+        const int column = lane % 4 * 2 + i % 2;
+        double& sum = of(lane)->d[i];
+        for (int k = 0; k < 4; ++k)
+          sum = std::fma(of(lane / 4 * 4 + k)->a[i / 2], *of(4 * column + k)->b, sum);
+      }
+    }
+  });
+}
+
+void Instructions::mma_8x8x4(bool a_k_major, bool b_k_major, float* d, const uint32_t* a, const uint32_t* b) {
+  with_warp(caller(), d, a, b, [=](auto of) {
+    for (int quadpair = 0; quadpair < 4; ++quadpair) {
+      const auto own = [&](int thread) { return of(offset<volta_lane_layout()>(thread, quadpair)); };
+      Sums sums;
+      const auto in_sums = [&](int i) -> float& {
+        const int place = offset<volta_accumulator_layout(32)>(i);
+        return sums[place % 8][place / 8];
+      };
+      for (int i = 0; i < 64; ++i) in_sums(i) = own(i % 8)->d[i / 8];
+      multiply_add(gather_volta(a_k_major, [&](int thread) { return own(thread)->a; }),
+                   gather_volta(b_k_major, [&](int thread) { return own(thread)->b; }), sums);
+      for (int i = 0; i < 64; ++i) own(i % 8)->d[i / 8] = in_sums(i);
     }
   });
 }

@@ -10,7 +10,7 @@
 namespace kukri::jit {
 
 struct Binary {
-  std::string bytes;  ///< A cubin, or for the emulator a shared object (see jit/shared_object.hpp).
+  std::string bytes;  ///< A cubin or PTX, or for the emulator a shared object (see jit/shared_object.hpp).
   std::string log;    ///< What the compiler printed. For a cubin: registers, spills and C75xx lines.
 };
 

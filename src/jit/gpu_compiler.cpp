@@ -1,4 +1,5 @@
-// Compiles a kernel to a cubin with NVRTC.
+// Compiles a kernel with NVRTC: to a cubin, or to PTX for a GPU that it does not know.
+#include <algorithm>
 #include <memory>
 #include <stdexcept>
 #include <vector>
@@ -26,6 +27,10 @@ struct Nvrtc {
   int (*log)(Program*, char*);
   int (*cubin_size)(Program*, size_t*);
   int (*cubin)(Program*, char*);
+  int (*ptx_size)(Program*, size_t*);
+  int (*ptx)(Program*, char*);
+  int (*arch_count)(int*);
+  int (*archs)(int*);
   const char* (*error_text)(int);
 
   explicit Nvrtc(const NvrtcLibrary& library) {
@@ -39,11 +44,23 @@ struct Nvrtc {
     object.bind(log, "nvrtcGetProgramLog");
     object.bind(cubin_size, "nvrtcGetCUBINSize");
     object.bind(cubin, "nvrtcGetCUBIN");
+    object.bind(ptx_size, "nvrtcGetPTXSize");
+    object.bind(ptx, "nvrtcGetPTX");
+    object.bind(arch_count, "nvrtcGetNumSupportedArchs");
+    object.bind(archs, "nvrtcGetSupportedArchs");
     object.bind(error_text, "nvrtcGetErrorString");
   }
 
   void check(int status) const {
     if (status != 0) throw std::runtime_error(fmt::format("NVRTC failed with {}", error_text(status)));
+  }
+
+  bool knows(int arch) const {
+    int count = 0;
+    check(arch_count(&count));
+    std::vector<int> known(count);
+    check(archs(known.data()));
+    return std::ranges::count(known, arch) > 0;
   }
 
   std::string fetch(Program* program, int (*get_size)(Program*, size_t*), int (*get)(Program*, char*)) const {
@@ -55,7 +72,10 @@ struct Nvrtc {
   }
 };
 
-Binary run_nvrtc(const Nvrtc& nvrtc, const std::vector<std::string>& options, const Source& source) {
+Binary run_nvrtc(const Nvrtc& nvrtc, int arch, std::vector<std::string> options, const Source& source) {
+  // The driver assembles PTX for a GPU that is newer than NVRTC. Hopper's has what dependent launch needs.
+  const bool as_ptx = arch > 90 && !nvrtc.knows(arch);
+  if (as_ptx) options[0] = "--gpu-architecture=compute_90";
   std::vector<const char*> header_names, header_texts, option_texts;
   for (const Header& header : embedded_headers()) {
     header_names.push_back(header.name);
@@ -75,7 +95,9 @@ Binary run_nvrtc(const Nvrtc& nvrtc, const std::vector<std::string>& options, co
     throw std::runtime_error(
         fmt::format("NVRTC could not compile {} ({}):\n{}", source.name, nvrtc.error_text(status), log));
   }
-  return {.bytes = nvrtc.fetch(program, nvrtc.cubin_size, nvrtc.cubin), .log = log};
+  return {.bytes = as_ptx ? nvrtc.fetch(program, nvrtc.ptx_size, nvrtc.ptx)
+                          : nvrtc.fetch(program, nvrtc.cubin_size, nvrtc.cubin),
+          .log = log};
 }
 
 }  // namespace
@@ -89,9 +111,10 @@ Compiler gpu_compiler(const Target& target) {
                                    "-default-device", "--ptxas-options=-v"};
   // From 12.9 NVRTC has a cache of its own, whose hits come without ptxas's log.
   if (library.version >= 12090) options.emplace_back("--no-cache");
-  return {.target_name = name,
-          .identity = fmt::format("{} {}", library.identity, fmt::join(options, " ")),
-          .run = [=](const Source& source) { return run_nvrtc(Nvrtc(library), options, source); }};
+  return {
+      .target_name = name,
+      .identity = fmt::format("{} {}", library.identity, fmt::join(options, " ")),
+      .run = [=](const Source& source) { return run_nvrtc(Nvrtc(library), target.arch, options, source); }};
 }
 
 }  // namespace kukri::jit

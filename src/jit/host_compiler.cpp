@@ -37,6 +37,7 @@ std::vector<std::string> compile_options(const Target& target) {
   std::vector<std::string> options{"-std=c++20",           "-O1",      "-ffp-contract=off",
                                    "-fno-strict-aliasing", "-fPIC",    "-fvisibility=hidden",
                                    "-Wno-psabi",           "-Iinclude"};
+  options.push_back(fmt::format("-DKUKRI_EMULATED_ARCH={}", target.arch));
   if (target.checked) {
     // The sanitizer's hooks report each access. Line tables and whole stacks say where it was made.
     options.insert(options.end(),

@@ -32,7 +32,10 @@ struct Call {
   std::vector<plan::Step> steps;
   std::vector<Number> numbers;
   int alpha_argument = -1;  ///< If alpha is not the first number.
+  std::optional<Precision> precision;
 
+  /// Whether the product is of doubles, and so its numbers are too.
+  bool wide() const { return arguments[0].view.dtype == DType::f64; }
   bool has_rows() const { return arguments[0].view.rank() > 1; }
   bool has_columns() const { return arguments[1].view.rank() > 1; }
   int batch_rank() const { return shape.size() - (has_rows() ? 1 : 0) - (has_columns() ? 1 : 0); }

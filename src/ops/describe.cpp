@@ -95,7 +95,8 @@ void fold_batch_into_rows(Problem& problem) {
 Problem describe(const Call& call) {
   const View& a = call.arguments[0].view;
   const int batch_rank = call.batch_rank();
-  const bool ignores_product = call.alpha_argument < 0 && call.numbers[0].real == 0;
+  const bool ignores_product =
+      call.alpha_argument < 0 && (call.wide() ? call.numbers[0].wide : call.numbers[0].real) == 0;
   Problem problem{.m = call.has_rows() ? call.shape[batch_rank] : 1,
                   .n = call.has_columns() ? call.shape[call.shape.size() - 1] : 1,
                   .k = ignores_product ? 0 : a.shape[a.rank() - 1],
@@ -103,7 +104,8 @@ Problem describe(const Call& call) {
                   .b_count = call.b_count,
                   .steps = call.steps,
                   .numbers = static_cast<int>(call.numbers.size()),
-                  .alpha_array = call.alpha_argument};
+                  .alpha_array = call.alpha_argument,
+                  .precision = call.precision};
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];
   problem.arrays.reserve(call.arguments.size());
   for (int i = 0; i < std::ssize(call.arguments); ++i) problem.arrays.push_back(strided(call, i));

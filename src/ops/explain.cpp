@@ -18,10 +18,11 @@ constexpr size_t runners_up_shown = 5;
 
 std::string microseconds(double seconds) { return format("{:.1f} µs", seconds * 1e6); }
 
-std::string loading_text(const plan::Side& side) {
+std::string loading_text(const plan::Kernel& kernel, const plan::Side& side) {
+  const bool by_chunks = kernel.multistage() && side.shape.loading == Loading::tma;
   constexpr std::array ways{"TMA", "cp.async, then shifted into place", "element by element"};
   return format("{}{}, {}-major", side.repacked ? "repacked, then " : "",
-                ways.at(static_cast<size_t>(side.shape.loading)),
+                by_chunks ? "16 bytes at a time" : ways.at(static_cast<size_t>(side.shape.loading)),
                 side.shape.format.k_major ? "K"
                 : side.first_array == 0   ? "M"
                                           : "N");
@@ -34,7 +35,7 @@ std::string plan_text(const plan::Problem& problem, const device::Spec& device, 
   if (!kernel.by_warps()) {
     const auto& [a, b] =
         kernel.swapped ? std::tie(kernel.columns, kernel.rows) : std::tie(kernel.rows, kernel.columns);
-    text += format("loads      A: {}; B: {}\n", loading_text(a), loading_text(b));
+    text += format("loads      A: {}; B: {}\n", loading_text(kernel, a), loading_text(kernel, b));
     text += format("block      {} threads, {} sums in each consumer, {} bytes of shared memory{}\n",
                    kernel.threads(), kernel.block.thread_sums(), kernel.shared_bytes(plan.launch.stages),
                    kernel.swapped ? "; it computes the transpose" : "");
@@ -72,7 +73,7 @@ std::string choices_text(const std::vector<Candidate>& candidates) {
   }
   return text +
          "  schedules    data_parallel split_k stream_k\n"
-         "  types        fp16 or bf16 in, fp32 sums, any type out\n";
+         "  types        fp16, bf16, fp32 or fp64 in, any type out\n";
 }
 
 }  // namespace
@@ -109,7 +110,7 @@ Explanation explain(const Gemm& call) {
                  chosen.tuned ? " (tuned)" : "", result.candidates[0].kernel);
   text += plan_text(problem, outlook.spec, chosen);
   text += format("limit      {}, set by {}\n", microseconds(result.limit_seconds),
-                 limit.arithmetic > limit.memory ? "the tensor cores" : "memory");
+                 limit.arithmetic > limit.memory ? "arithmetic" : "memory");
   text += format("workspace  {} bytes\nrunners-up\n", result.workspace_bytes);
   for (size_t i = 1; i < std::min(result.candidates.size(), runners_up_shown + 1); ++i) {
     const Candidate& other = result.candidates[i];

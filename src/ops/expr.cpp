@@ -22,8 +22,9 @@ using NodePointer = std::shared_ptr<const Node>;
 
 constexpr int most_depth = 256;
 
+/// A cast to fp64 gives whichever float type the epilogue computes in.
 DType type_of(Domain domain) {
-  return domain == Domain::real ? DType::f32 : domain == Domain::integer ? DType::i64 : DType::boolean;
+  return domain == Domain::real ? DType::f64 : domain == Domain::integer ? DType::i64 : DType::boolean;
 }
 
 std::string_view name_of(const Node& node) {
@@ -60,6 +61,7 @@ void add_input(Node& node, const Expr& argument, Domain domain) {
   }
   if (input->domain != domain) input = argument.astype(type_of(domain)).node();
   node.shape = *shape;
+  node.wide |= input->wide;
   node.depth = std::max(node.depth, input->depth + 1);
   if (node.depth > most_depth)
     refuse("the epilogue is nested more than {} deep. Split it into several calls.", most_depth);
@@ -99,7 +101,7 @@ Expr::Expr(const View& operand) {
 
 Expr Expr::real(double value) {
   auto node = new_node(Kind::number, Domain::real);
-  node->number.real = static_cast<float>(value);
+  node->number.wide = value;
   return Expr(std::move(node));
 }
 
@@ -113,7 +115,9 @@ const Axes& Expr::shape() const { return node_->shape; }
 
 DType Expr::result_type(DType output) const {
   if (node_->kind == Kind::cast) return node_->cast_to;
-  return node_->kind == Kind::reduce ? node_->stored_as.value_or(type_of(node_->domain)) : output;
+  if (node_->kind != Kind::reduce) return output;
+  return node_->stored_as.value_or(node_->domain == Domain::real && !node_->wide ? DType::f32
+                                                                                 : type_of(node_->domain));
 }
 
 Expr Expr::astype(DType type) const {
@@ -138,6 +142,7 @@ std::string to_string(const Expr& x) {
 Expr accumulator(const View& a, const View& b, int which) {
   auto node = new_node(Kind::accumulator, Domain::real, product_shape(a, b));
   node->index = which;
+  node->wide = a.dtype == DType::f64;
   return Expr(std::move(node));
 }
 

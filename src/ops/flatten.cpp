@@ -102,10 +102,14 @@ class Flattener {
   void add_factors() {
     const View& a = gemm_.a;
     add_argument({a, Role::factor, "a"});
-    if (a.dtype != DType::f16 && a.dtype != DType::bf16) {
-      refuse("a has type {}, and products take fp16 or bf16. Convert a and b to one of them.",
+    if (!is_floating(a.dtype)) {
+      refuse("a has type {}, and products take fp16, bf16, fp32 or fp64. Convert a and b to one of them.",
              name_of(a.dtype));
     }
+    call_.precision = gemm_.options.config.precision;
+    if (call_.precision == Precision::tf32 && a.dtype != DType::f32)
+      refuse("precision = tf32 is for fp32, and a has type {}. Choose fma, or leave it out.",
+             name_of(a.dtype));
     for (const View& b : gemm_.b) {
       const Argument& added = call_.arguments[add_argument(
           {b, Role::factor, "b", call_.b_count > 1 ? int(&b - gemm_.b.data()) : -1})];
@@ -135,7 +139,7 @@ class Flattener {
 
   void add_scalars() {
     const Options& options = gemm_.options;
-    call_.numbers.push_back({.real = static_cast<float>(options.alpha.value)});
+    call_.numbers.push_back(real_number(options.alpha.value));
     if (options.alpha.view)
       call_.alpha_argument =
           add_argument({scalar_view(*options.alpha.view, "alpha"), Role::operand, "alpha"});
@@ -150,13 +154,13 @@ class Flattener {
     if (!is_floating(options.c->dtype))
       refuse("c has type {}, and must be a float. Add it in an epilogue.", name_of(options.c->dtype));
     require_broadcast("c", options.c->shape);
-    if (!beta.view && static_cast<float>(beta.value) == 0) return;
+    if (!beta.view && (call_.wide() ? beta.value : static_cast<float>(beta.value)) == 0) return;
     const int beta_step = beta.view ? add_operand(scalar_view(*beta.view, "beta"), "beta")
-                                    : add_number({.real = float(beta.value)}, plan::Domain::real);
+                                    : add_number(real_number(beta.value), plan::Domain::real);
     // Integer operands come as integers, and add_scaled takes floats.
     const int real_beta = call_.steps[beta_step].domain == plan::Domain::real
                               ? beta_step
-                              : add_step({{.kind = Kind::cast}, {beta_step}});
+                              : add_step({{.kind = Kind::cast, .cast_to = DType::f64}, {beta_step}});
     const int c_step = add_operand(*options.c, "c");
     with_c_ = add_step({{.kind = Kind::apply, .operation = &plan::find_operation("add_scaled")},
                         {add_step({}), real_beta, c_step}});
@@ -174,6 +178,10 @@ class Flattener {
     const size_t at = std::ranges::find(call_.steps, step) - call_.steps.begin();
     if (at == call_.steps.size()) call_.steps.push_back(std::move(step));
     return static_cast<int>(at);
+  }
+
+  Number real_number(double value) const {
+    return call_.wide() ? Number{.wide = value} : Number{.real = static_cast<float>(value)};
   }
 
   int add_number(Number number, plan::Domain domain) {
@@ -198,7 +206,9 @@ class Flattener {
   }
 
   int new_step(const std::shared_ptr<const Node>& node) {
-    if (node->kind == Kind::number) return add_number(node->number, node->domain);
+    if (node->kind == Kind::number)
+      return add_number(node->domain == plan::Domain::real ? real_number(node->number.wide) : node->number,
+                        node->domain);
     if (node->kind == Kind::operand) {
       require_broadcast("an operand of the epilogue", node->shape);
       return add_operand(node->view, "epilogue operand", operands_++);

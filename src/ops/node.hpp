@@ -14,6 +14,7 @@ struct Node : Action {
   Axes shape;
   std::vector<std::shared_ptr<const Node>> inputs;
   int depth = 0;
+  bool wide = false;               ///< It comes from a product of doubles.
   View view;                       ///< Of an operand.
   Number number{};                 ///< Of a number.
   unsigned dropped = 0;            ///< A bit for each of its input's axes that a reduction drops.

@@ -74,8 +74,8 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   if (problem.empty()) return;
 
   if (!kernel.by_warps()) {
-    add_factors(problem, kernel.rows, request.cluster_n);
-    add_factors(problem, kernel.columns, request.cluster_m);
+    add_factors(problem, kernel.rows, request.cluster_n, kernel.specialised());
+    add_factors(problem, kernel.columns, request.cluster_m, kernel.specialised());
   }
   for (const plan::PlacedNode& node : kernel.nodes) {
     if (!node.uses_tma()) continue;
@@ -108,7 +108,7 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   product_ = &device.load(plan::product_source(problem, kernel));
 }
 
-void Program::add_factors(const Problem& problem, const plan::Side& side, int sharers) {
+void Program::add_factors(const Problem& problem, const plan::Side& side, int sharers, bool by_tma) {
   const OperandFormat& format = side.shape.format;
   const int64_t rows = format.k_major ? side.extent : problem.k;
   const int64_t columns = format.k_major ? problem.k : side.extent;
@@ -130,7 +130,7 @@ void Program::add_factors(const Problem& problem, const plan::Side& side, int sh
       array = copy;
       operands_[index] = operand_of(copy);
     }
-    if (side.shape.loading == Loading::tma) {
+    if (side.shape.loading == Loading::tma && by_tma) {
       add_map(problem, index, stored(array), rows, columns, format.part().rows / sharers, format.part());
     }
   }

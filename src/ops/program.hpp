@@ -41,7 +41,7 @@ class Program {
     device::Launch launch;
   };
 
-  void add_factors(const plan::Problem& problem, const plan::Side& side, int sharers);
+  void add_factors(const plan::Problem& problem, const plan::Side& side, int sharers, bool by_tma);
   void add_map(const plan::Problem& problem, int array, const plan::Strided& strided, int64_t rows,
                int64_t columns, int box_rows, const TileFormat& format);
   void add_finish(const plan::Problem& problem, const plan::Kernel& kernel, size_t step);

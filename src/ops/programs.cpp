@@ -25,7 +25,7 @@ Programs& programs() {
 }  // namespace
 
 ChosenPlan plan_for(const plan::Problem& problem, const device::Spec& device, const Config& config) {
-  if (const auto stored = config == Config{} ? read_tuning(problem, device) : std::nullopt) {
+  if (const auto stored = is_open(config) ? read_tuning(problem, device) : std::nullopt) {
     try {
       return {plan::choose(problem, device, *stored), true};
     } catch (const std::invalid_argument&) {  // NOLINT(bugprone-empty-catch): one that does not fit only

@@ -7,6 +7,9 @@
 
 namespace kukri::ops {
 
+/// Whether `config` leaves the whole plan open, so that tuning applies. Precision is part of the problem.
+inline bool is_open(const Config& config) { return config == Config{.precision = config.precision}; }
+
 struct ChosenPlan : plan::Plan {
   bool tuned = false;
 };

@@ -121,7 +121,7 @@ Tuning tune(const Gemm& call, const Progress& progress, int count) {
   }
   std::ranges::stable_sort(tuning.candidates, {}, &Candidate::seconds);
   // A winner found within a Config's limits says nothing about calls without them.
-  if (config == Config{}) ops::write_tuning(problem, outlook.spec, tuning.candidates[0].config);
+  if (ops::is_open(config)) ops::write_tuning(problem, outlook.spec, tuning.candidates[0].config);
   return tuning;
 }
 

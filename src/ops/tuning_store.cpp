@@ -42,6 +42,7 @@ std::string signature(const plan::Problem& problem, const device::Spec& device) 
     if (step.reduction != nullptr) text += fmt::format("; {}", step.reduction->name);
     if (step.function) text += fmt::format("; {}", step.function->name);
   }
+  if (problem.precision) text += fmt::format("; {}", name_of(*problem.precision));
   return text;
 }
 

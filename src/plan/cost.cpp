@@ -4,15 +4,16 @@
 #include <cmath>
 
 #include "plan/cost_constants.hpp"
+#include "plan/multistage.hpp"
 
 namespace kukri::plan {
 namespace {
 
-constexpr double peak_clock = 1.83e9;
 constexpr double sm_products_per_clock = 2048;
 
 double side_bytes(const Problem& problem, int array, int64_t extent) {
-  return 2.0 * double(extent) * double(problem.k) * double(distinct_matrices(problem, problem.arrays[array]));
+  return bytes_of(problem.arrays[array].type) * double(extent) * double(problem.k) *
+         double(distinct_matrices(problem, problem.arrays[array]));
 }
 
 double operand_bytes(const Problem& problem) {
@@ -308,6 +309,7 @@ class Estimate {
 
 Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel,
               const Launch& launch) {
+  if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);
   const Estimate parts(problem, device, kernel, launch);
   Cost cost = kernel.by_warps() ? parts.by_warps() : parts.by_blocks();
   for (double* part : {&cost.repack, &cost.busiest_sm, &cost.l2, &cost.memory, &cost.overhead}) *part *= 1e-9;
@@ -318,10 +320,11 @@ Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& 
 }
 
 Limit limit_of(const Problem& problem, const device::Spec& device) {
-  return {.arithmetic = problem.flops() / (2 * sm_products_per_clock * peak_clock * device.sms),
-          .memory = problem.empty()
-                        ? 0
-                        : (operand_bytes(problem) + epilogue_bytes(problem)) / device.bytes_per_second};
+  return {
+      .arithmetic = problem.flops() /
+                    (2 * peak_rate(problem, device, instructions_for(problem, device, {}).atom) * device.sms),
+      .memory =
+          problem.empty() ? 0 : (operand_bytes(problem) + epilogue_bytes(problem)) / device.bytes_per_second};
 }
 
 }  // namespace kukri::plan

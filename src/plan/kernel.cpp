@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <span>
 
+#include "plan/multistage.hpp"
+
 namespace kukri::plan {
 namespace {
 
@@ -13,6 +15,7 @@ using enum Action::Kind;
 constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
 /// Matrices past this much shared memory move directly, and leave the rest to the stages.
 constexpr int most_staging_bytes = 100 << 10;
+constexpr int most_multistage_staging_bytes = 33 << 10;
 constexpr int hopper_shared_bytes = 232'448;
 
 Loading loading_of(const Problem& problem, const Strided& array, int64_t rows, int64_t columns) {
@@ -48,8 +51,8 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
     return side;
   }
   side.repacked =
-      repack && side.shape.loading != Loading::tma && !broadcast && problem.batch_rank <= 3 &&
-      std::ranges::all_of(arrays, [&](const Strided& array) {
+      repack && format.element_bytes == 2 && side.shape.loading != Loading::tma && !broadcast &&
+      problem.batch_rank <= 3 && std::ranges::all_of(arrays, [&](const Strided& array) {
         return double(extent) * double(problem.k) * double(distinct_matrices(problem, array)) < 1e12 &&
                repacked_bytes(problem, side, array) <= largest_copy_bytes;
       });
@@ -65,10 +68,12 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   if (step.kind != operand && step.kind != store) return NodeType::none;
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
-  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 &&
-                      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <= most_staging_bytes;
+  const bool staged =
+      array.column_stride == 1 && kernel.columns.extent >= 8 &&
+      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
+          (kernel.instructions.atom == Atom::wgmma ? most_staging_bytes : most_multistage_staging_bytes);
   const bool tma =
-      staged && !kernel.by_warps() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
+      staged && kernel.specialised() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
   if (step.kind == store) {
     if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
     return staged ? NodeType::shifted_store : NodeType::direct_store;
@@ -116,17 +121,24 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   Kernel kernel{choice};
   const Tile& tile = choice.tile;
   const auto side = [&](bool of_b, int tile_extent) {
-    return make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
-                     {.extent = tile_extent, .depth = tile.k}, choice.repack && !kernel.by_warps());
+    Side made =
+        make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
+                  {.extent = tile_extent, .depth = tile.k, .element_bytes = bytes_of(problem.arrays[0].type)},
+                  choice.repack && !kernel.by_warps());
+    if (kernel.multistage() && made.shape.loading == Loading::shifted) made.shape.loading = Loading::elements;
+    return made;
   };
+  kernel.sum_bytes = bytes_of(problem.real());
   kernel.rows = side(choice.swapped, tile.m);
   kernel.columns = side(!choice.swapped, tile.n);
   kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
-  kernel.block = {.a = kernel.rows.shape,
-                  .b = kernel.columns.shape,
-                  .team_warpgroups = choice.consumers == Consumers::cooperative && tile.m % 128 == 0 ? 2 : 1,
-                  .teams = choice.consumers == Consumers::ping_pong ? 2 : 1,
-                  .batch_rank = problem.batch_rank};
+  kernel.block = {
+      .a = kernel.rows.shape,
+      .b = kernel.columns.shape,
+      .team_warpgroups =
+          choice.consumers == Consumers::cooperative && tile.m % 128 == 0 && kernel.specialised() ? 2 : 1,
+      .teams = choice.consumers == Consumers::ping_pong ? 2 : 1,
+      .batch_rank = problem.batch_rank};
   kernel.epilogue = {.rows = tile.m,
                      .columns = tile.n,
                      .team_warps = kernel.by_warps() ? 1 : kernel.block.team_warps(),
@@ -148,11 +160,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
     return (hopper_shared_bytes - barrier_bytes - kernel.epilogue.warps() * 32 * piece_row_bytes) /
            kernel.block.stage_bytes();
   };
-  if (!kernel.by_warps() && problem.k >= 2048 && problem.n % 8 == 0 && stages(64) > stages(128) &&
+  if (kernel.specialised() && problem.k >= 2048 && problem.n % 8 == 0 && stages(64) > stages(128) &&
       stages(128) < 8)
     kernel.epilogue.piece_row_bytes = 64;
   for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
-    if (shape.loading == Loading::tma && !kernel.by_warps()) kernel.maps += shape.format.parts;
+    if (shape.loading == Loading::tma && kernel.specialised()) kernel.maps += shape.format.parts;
   }
   place_nodes(problem, kernel);
   return kernel;
@@ -169,6 +181,7 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
                : nullptr;
   }
   if (tile.m % 64 != 0) return "one of M and N must be a multiple of 64";
+  if (kernel.multistage()) return multistage_fault(kernel);
   if (tile.k % 64 != 0) return "K must be 64, 128, 192 or 256";
   if (tile.n * kernel.block.b.format.parts > 256) return "with two Bs, N is at most 128";
   // ptxas fits each instruction into the registers that a block is launched with, whatever moves later.
@@ -210,7 +223,7 @@ int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& 
 }
 
 int state_bytes(const Problem& problem, const Step& step) {
-  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? 4 : 8;
+  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? bytes_of(problem.real()) : 8;
   if (!step.reduction->gives_index) return step.reduction->real ? 2 * value : value;
   return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
 }

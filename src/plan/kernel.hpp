@@ -7,6 +7,7 @@
 #include "kukri/kernel/block_shape.hpp"
 #include "kukri/kernel/epilogue/shape.hpp"
 #include "kukri/kernel/warp_shape.hpp"
+#include "plan/generation.hpp"
 #include "plan/problem.hpp"
 
 namespace kukri::plan {
@@ -17,6 +18,7 @@ struct KernelChoice {
   Tile tile;             ///< As the kernel sees it.
   bool swapped = false;  ///< The kernel computes the transpose, Bᵀ·Aᵀ, and its rows are D's columns.
   bool repack = false;
+  Instructions instructions;
 
   bool operator==(const KernelChoice&) const = default;
 };
@@ -58,15 +60,21 @@ struct Kernel : KernelChoice {
   BlockShape block;  ///< Unless the consumers are single warps.
   EpilogueShape epilogue;
   std::vector<PlacedNode> nodes;  ///< One for each step.
+  int sum_bytes = 4;
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;
 
   bool by_warps() const { return consumers == Consumers::warp; }
-  int threads() const { return by_warps() ? 32 * WarpShape::block_warps : block.threads(); }
-  int blocks_per_sm() const { return by_warps() ? 2 : block.blocks_per_sm(); }
+  bool multistage() const { return !by_warps() && instructions.atom != Atom::wgmma; }
+  /// Only Hopper's skeleton has TMA and warps that load.
+  bool specialised() const { return !by_warps() && !multistage(); }
+  int threads() const { return specialised() ? block.threads() : 32 * epilogue.warps(); }
+  int blocks_per_sm() const { return specialised() ? block.blocks_per_sm() : 2; }
   int shared_bytes(int stages) const {
-    return by_warps() ? epilogue_bytes : barrier_bytes + epilogue_bytes + stages * block.stage_bytes();
+    const int stage_bytes = stages * block.stage_bytes();
+    return specialised() ? barrier_bytes + epilogue_bytes + stage_bytes
+                         : greater(epilogue_bytes, stage_bytes);
   }
   /// One of the epilogue's arrays, as the kernel sees it.
   Strided oriented(const Strided& array) const { return swapped ? array.transposed() : array; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/refuse.hpp"
+#include "plan/multistage.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -47,9 +48,11 @@ bool fixes_order(const Problem& problem, const Config& config) {
 
 /// A tile of D, turned the way that the kernel can build it. Config names tiles so, without their
 /// orientation.
-Kernel orient(const Problem& problem, const Config& config, Consumers consumers, Tile tile, bool repack) {
+Kernel orient(const Problem& problem, const Config& config, Instructions with, Consumers consumers, Tile tile,
+              bool repack) {
   const auto make = [&](bool swapped) {
-    return make_kernel(problem, {consumers, swapped ? Tile{tile.n, tile.m, tile.k} : tile, swapped, repack});
+    return make_kernel(problem,
+                       {consumers, swapped ? Tile{tile.n, tile.m, tile.k} : tile, swapped, repack, with});
   };
   const bool swapped = tile.m % 64 != 0 ? tile.n % 64 == 0 && consumers != warp
                                         : prefers_swapped(problem) && !fixes_order(problem, config);
@@ -122,10 +125,7 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
 
 }  // namespace
 
-void check_config(const Config& config, const device::Spec& device) {
-  if (device.arch != 90)
-    refuse("{} is sm_{}, and Kukri's products run on sm_90 only.", device.name, device.arch);
-  if (config.arch && *config.arch != "sm90") refuse("arch = '{}' is unknown. Choose sm90.", *config.arch);
+void check_config(const Config& config) {
   if (const auto& tile = config.tile) {
     for (const int extent : {tile->m, tile->n, tile->k}) {
       if (extent < 16 || extent > 256 || extent % 16 != 0) {
@@ -158,16 +158,19 @@ void check_config(const Config& config, const device::Spec& device) {
   }
 }
 
-std::vector<Kernel> menu(const Problem& problem, const Config& config) {
+std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, const Config& config) {
+  const Instructions with = instructions_for(problem, device, config);
   std::vector<Kernel> kernels, crowded;
   const char* fault = "no kernel has such consumers";
-  for (const auto& [consumers, tile] : tiles_for(problem, config)) {
+  for (const auto& [consumers, tile] :
+       with.atom == Atom::wgmma ? tiles_for(problem, config)
+                                : multistage_tiles(problem, config, with, fixes_order(problem, config))) {
     for (const bool repack : {false, true}) {
       if (config.repack.value_or(repack) != repack) continue;
-      Kernel kernel = orient(problem, config, consumers, tile, repack);
+      Kernel kernel = orient(problem, config, with, consumers, tile, repack);
       if (repack && !kernel.repack && !config.repack) continue;
       if (const char* why = fault_of(problem, kernel)) {
-        if (consumers != warp || config.consumers == warp) fault = why;
+        if (consumers != warp || config.consumers == warp || with.atom != Atom::wgmma) fault = why;
         continue;
       }
       const bool aligned = !kernel.block.loads_by_threads();

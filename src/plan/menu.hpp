@@ -9,9 +9,9 @@
 namespace kukri::plan {
 
 /// Refuses values that fit no problem.
-void check_config(const Config& config, const device::Spec& device);
+void check_config(const Config& config);
 
 /// Those that `config` allows. Throws std::invalid_argument if there are none.
-std::vector<Kernel> menu(const Problem& problem, const Config& config);
+std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, const Config& config);
 
 }  // namespace kukri::plan

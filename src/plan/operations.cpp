@@ -49,7 +49,7 @@ constexpr auto reductions = std::to_array<Reduction>({
     {"min", "Extreme<{0}, false>", false, false, false, 3},
     {"argmax", "ExtremeIndex<{0}, true, {1}>", false, true, false, 8},
     {"argmin", "ExtremeIndex<{0}, false, {1}>", false, true, false, 8},
-    {"logsumexp", "LogSumExp", true, false, true, 12},
+    {"logsumexp", "LogSumExp<{0}>", true, false, true, 12},
 });
 
 template <class Row, size_t N>

@@ -15,8 +15,9 @@ constexpr double never = std::numeric_limits<double>::infinity();
 
 /// With nothing to multiply there is no pipeline to configure, and single warps run the epilogue.
 Config effective(const Problem& problem, const Config& config) {
-  return problem.k == 0 || problem.empty() ? Config{.consumers = Consumers::warp, .max_sms = config.max_sms}
-                                           : config;
+  return problem.k == 0 || problem.empty()
+             ? Config{.consumers = Consumers::warp, .max_sms = config.max_sms, .arch = config.arch}
+             : config;
 }
 
 /// Calls `take` with every launch of these kernels, timed. Returns why the likeliest kernel had none.
@@ -37,9 +38,9 @@ std::string each_plan(const Problem& problem, const device::Spec& device, const 
 }  // namespace
 
 Plan choose(const Problem& problem, const device::Spec& device, const Config& asked) {
-  check_config(asked, device);
+  check_config(asked);
   const Config config = effective(problem, asked);
-  std::vector<Kernel> kernels = menu(problem, config);
+  std::vector<Kernel> kernels = menu(problem, device, config);
   if (problem.empty()) return {kernels.front(), {}};
   keep_to_portfolio(kernels, problem, device, config);
   const Kernel* kernel = nullptr;
@@ -63,11 +64,11 @@ Plan choose(const Problem& problem, const device::Spec& device, const Config& as
 }
 
 std::vector<Plan> rank(const Problem& problem, const device::Spec& device, const Config& asked) {
-  check_config(asked, device);
+  check_config(asked);
   std::vector<Plan> plans;
   if (problem.empty()) return plans;
   const Config config = effective(problem, asked);
-  each_plan(problem, device, config, menu(problem, config),
+  each_plan(problem, device, config, menu(problem, device, config),
             [&](const Kernel& kernel, const Launch& launch) { plans.push_back({kernel, launch}); });
   std::ranges::stable_sort(plans, {}, [](const Plan& plan) { return plan.launch.seconds; });
   return plans;
@@ -79,7 +80,9 @@ Config config_of(const Plan& plan, const Config& asked) {
   Config config{.tile = kernel.tile,
                 .consumers = kernel.consumers,
                 .max_sms = asked.max_sms,
-                .batch_invariant = asked.batch_invariant};
+                .arch = asked.arch,
+                .batch_invariant = asked.batch_invariant,
+                .precision = asked.precision};
   if (kernel.by_warps()) return config;
   config.cluster = {request.cluster_m, request.cluster_n, request.cluster_k};
   if (kernel.swapped) {

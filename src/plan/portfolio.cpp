@@ -43,7 +43,7 @@ std::vector<Identity> build_portfolio(const Problem& any, const device::Spec& de
   std::map<Identity, Times> times;
   for (size_t rung = 0; rung < ladder.size(); ++rung) {
     const Problem problem = with_rows(any, ladder[rung]);
-    for (const Kernel& kernel : menu(problem, config)) {
+    for (const Kernel& kernel : menu(problem, device, config)) {
       double& least = times.try_emplace(identity_of(kernel), best).first->second[rung];
       each_launch(problem, device, config, kernel, [&](const Launch& launch) {
         least = std::min(least, std::log(estimate(problem, device, kernel, launch).total));

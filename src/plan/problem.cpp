@@ -25,7 +25,7 @@ std::string Problem::key() const {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): a table's row is known by its address.
     (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
   };
-  put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size());
+  put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size(), precision ? int(*precision) : -1);
   for (int axis = 0; axis < batch_rank; ++axis) put(batch[axis]);
   for (const Strided& array : arrays) {
     put(array.type, array.misalignment != 0, array.row_stride, array.column_stride);

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "kukri/config.hpp"
 #include "kukri/kernel/arguments.hpp"
 #include "plan/operations.hpp"
 
@@ -72,7 +73,10 @@ struct Problem {
   std::vector<Step> steps;
   int numbers = 0;
   int alpha_array = -1;  ///< If alpha is not the first number.
+  std::optional<Precision> precision;
 
+  /// The type of the sums, which the epilogue computes in.
+  DType real() const { return arrays[0].type == DType::f64 ? DType::f64 : DType::f32; }
   int64_t batches() const;
   bool empty() const { return m == 0 || n == 0 || batches() == 0; }
   bool has(Action::Kind kind) const;

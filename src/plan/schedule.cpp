@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "device/device.hpp"
+#include "plan/multistage.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -19,7 +20,7 @@ constexpr int reserved_shared_bytes = 1024;
 constexpr int warps_per_sm = 32;
 
 int64_t tile_sum_bytes(const Kernel& kernel) {
-  return int64_t{4} * kernel.tile.m * kernel.tile.n * kernel.block.parts();
+  return int64_t{kernel.sum_bytes} * kernel.tile.m * kernel.tile.n * kernel.block.parts();
 }
 
 class Launches {
@@ -48,6 +49,8 @@ class Launches {
       return fmt::format(
           "stages = {} needs {} bytes of shared memory with this tile; sm_{} has {}. At most {} fit.", stages,
           kernel_.shared_bytes(stages), device_.arch, device_.shared_bytes, most_stages(1));
+    } else if (kernel_.multistage()) {
+      with_cluster({});
     } else if (const auto& cluster = config_.cluster) {
       with_cluster(kernel_.swapped ? Cluster{cluster->n, cluster->m, cluster->k} : *cluster);
     } else {
@@ -69,6 +72,7 @@ class Launches {
 
  private:
   int most_stages(int blocks_per_sm) const {
+    if (kernel_.multistage()) return multistage_room(device_, kernel_, blocks_per_sm);
     const int room = (device_.shared_bytes + reserved_shared_bytes) / blocks_per_sm - reserved_shared_bytes;
     return std::clamp((room - kernel_.shared_bytes(0)) / kernel_.block.stage_bytes(), 0, max_stages);
   }
@@ -129,7 +133,8 @@ class Launches {
     launch.request.cluster_m = cluster.m;
     launch.request.cluster_n = cluster.n;
     launch.request.cluster_k = cluster.k;
-    const int workers = std::min(sms_, device_.cluster_sms[cluster.size()]) / cluster.size();
+    int workers = std::min(sms_, device_.cluster_sms[cluster.size()]) / cluster.size();
+    if (kernel_.multistage()) workers *= multistage_residency(device_, config_, kernel_).blocks_per_sm;
     const bool asked_for_k = config_.cluster && config_.cluster->k > 1;
     if (cluster.k == 1 && (allows(Schedule::data_parallel) || asked_for_k)) offer(launch, workers);
     if (allows(Schedule::split_k)) split_all(launch, workers);
@@ -239,6 +244,7 @@ class Launches {
       taken_ = true;
       take_(launch);
     };
+    if (kernel_.multistage()) return with_stages(multistage_residency(device_, config_, kernel_).stages);
     with_stages(config_.stages.value_or(most));
     // Half the shared memory lets the stream's next kernel set itself up beside this one.
     if (const int half = most_stages(2);

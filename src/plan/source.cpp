@@ -18,8 +18,17 @@ std::string_view device_type(DType type) {
   return names.at(static_cast<size_t>(type));
 }
 
-std::string_view device_type(Domain domain) {
-  return domain == Domain::real ? "float" : domain == Domain::integer ? "int64_t" : "bool";
+std::string_view device_type(const Problem& problem, Domain domain) {
+  return domain == Domain::real      ? device_type(problem.real())
+         : domain == Domain::integer ? "int64_t"
+                                     : "bool";
+}
+
+std::string number_at(const Problem& problem, int index, Domain domain) {
+  return format("site.arguments.numbers[{}].{}", index,
+                domain != Domain::real         ? "integer"
+                : problem.real() == DType::f64 ? "wide"
+                                               : "real");
 }
 
 std::string_view node_template(NodeType type) {
@@ -40,7 +49,7 @@ std::string_view node_template(NodeType type) {
 /// An index fills its half of a state: the finishing kernel tells its width from the state's.
 std::string reducer(const Problem& problem, const Step& step) {
   return "reducers::" + format(fmt::runtime(step.reduction->reducer),
-                               device_type(problem.steps[step.inputs[0]].domain),
+                               device_type(problem, problem.steps[step.inputs[0]].domain),
                                state_bytes(problem, step) > 8 ? "int64_t" : "int");
 }
 
@@ -59,7 +68,7 @@ std::string member_type(const Problem& problem, const Kernel& kernel, const Step
 }
 
 /// Step i's values are `vi`, and its member is `ni`.
-std::string statement(const Step& step, int i) {
+std::string statement(const Problem& problem, const Step& step, int i) {
   const auto define = [&](const std::string& value) { return format("const auto v{} = {};", i, value); };
   const auto mapped = [&](const std::string& function) {
     return define(
@@ -69,19 +78,20 @@ std::string statement(const Step& step, int i) {
     case accumulator:
       return format("const auto& v{} = acc{};", i, step.index);
     case number:
-      return define(format("map([&](float) -> {} {{ return site.arguments.numbers[{}].{}; }}, acc0)",
-                           device_type(step.domain), step.index,
-                           step.domain == Domain::real ? "real" : "integer"));
+      return define(format("map([&](auto) -> {} {{ return {}; }}, acc0)", device_type(problem, step.domain),
+                           number_at(problem, step.index, step.domain)));
     case operand:
     case row_index:
     case column_index:
-      return define(format("n{}.load<{}>(site, at)", i, device_type(step.domain)));
+      return define(format("n{}.load<{}>(site, at)", i, device_type(problem, step.domain)));
     case apply:
       return mapped(format("functions::{}", step.operation->name));
     case user_function:
       return mapped(format("user{}::function", i));
     case cast:
-      return mapped(format("functions::astype<{}>", device_type(step.cast_to)));
+      return mapped(format("functions::astype<{}, {}>",
+                           device_type(step.cast_to == DType::f64 ? problem.real() : step.cast_to),
+                           device_type(problem.real())));
     case reduce_groups:
       return define(format("n{}.apply(site, at, v{})", i, step.inputs[0]));
     default:
@@ -91,14 +101,15 @@ std::string statement(const Step& step, int i) {
 
 /// `#line` makes the compiler report errors against the user's own lines.
 std::string user_functions(const Problem& problem) {
+  const std::string_view real = device_type(problem.real());
   std::string text = problem.has(user_function) ? "#include <kukri/kernel/epilogue/user_math.hpp>\n" : "";
   for (size_t i = 0; i < problem.steps.size(); ++i) {
     const auto& function = problem.steps[i].function;
     if (!function) continue;
     text += format(
-        "#line 1 \"{0}\"\nnamespace user{1} {{ KUKRI_DEVICE float function(float {2}) {{ {3}\n}} }}\n#line 1 "
+        "#line 1 \"{0}\"\nnamespace user{1} {{ KUKRI_DEVICE {4} function({4} {2}) {{ {3}\n}} }}\n#line 1 "
         "\"kernel\"\n",
-        function->name, i, fmt::join(function->parameters, ", float "), function->body);
+        function->name, i, fmt::join(function->parameters, format(", {} ", real)), function->body, real);
   }
   return text;
 }
@@ -111,12 +122,12 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
       members += format("  {} n{};\n", type, i);
       hooks += format(" hook(n{});", i);
     }
-    statements += format("    {}\n", statement(step, i));
+    statements += format("    {}\n", statement(problem, step, i));
   }
   const std::string alpha =
       problem.alpha_array < 0
-          ? "site.arguments.numbers[0].real"
-          : format("convert<float>(*static_cast<const {}*>(site.arguments.operands[{}].data))",
+          ? number_at(problem, 0, Domain::real)
+          : format("convert<Real>(*static_cast<const {}*>(site.arguments.operands[{}].data))",
                    device_type(problem.arrays[problem.alpha_array].type), problem.alpha_array);
   const EpilogueShape& shape = kernel.epilogue;
   return format(R"(struct Graph {{
@@ -125,8 +136,9 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
   static constexpr int shared_bytes = {};
   static constexpr bool needs_whole_team = {};
   static constexpr int parts = {};
-  using Sums = Values<float, shape.span>;
-{}  KUKRI_DEVICE static float alpha(const Site& site) {{ return {}; }}
+  using Real = {};
+  using Sums = Values<Real, shape.span>;
+{}  KUKRI_DEVICE static Real alpha(const Site& site) {{ return {}; }}
   KUKRI_DEVICE void each_node(auto hook) {{{} }}
   KUKRI_DEVICE void visit(const Site& site, Position at, const Sums& acc0{}) {{
 {}  }}
@@ -134,15 +146,26 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
 )",
                 shape.rows, shape.columns, shape.team_warps, shape.teams, shape.block_stride, shape.span,
                 shape.batch_rank, shape.piece_row_bytes, kernel.epilogue_bytes, kernel.needs_whole_team,
-                problem.b_count, members, alpha, hooks, problem.b_count > 1 ? ", const Sums& acc1" : "",
-                statements);
+                problem.b_count, device_type(problem.real()), members, alpha, hooks,
+                problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
 }
 
 std::string operand_shape(const OperandShape& shape) {
   constexpr std::array loadings{"tma", "shifted", "elements"};
-  return format("{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}}}, Loading::{}}}",
-                shape.format.extent, shape.format.depth, shape.format.k_major, shape.format.parts,
-                loadings.at(size_t(shape.loading)));
+  return format(
+      "{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}, .element_bytes = {}}}, Loading::{}}}",
+      shape.format.extent, shape.format.depth, shape.format.k_major, shape.format.parts,
+      shape.format.element_bytes, loadings.at(size_t(shape.loading)));
+}
+
+/// Beside wgmma, single warps use Ampere's instruction.
+std::string patch_atom(const Problem& problem, const Kernel& kernel) {
+  constexpr std::array atoms{"AmperePatch<{0}>", "FmaPatch<{0}, {2}>", "VoltaPatch<{1}, {2}>",
+                             "TuringPatch",      "AmperePatch<{0}>",   "Tf32Patch",
+                             "Fp64Patch"};
+  return format(fmt::runtime(atoms.at(size_t(kernel.instructions.atom))), device_type(problem.arrays[0].type),
+                kernel.by_warps() || kernel.block.a.format.k_major,
+                kernel.by_warps() || kernel.block.b.format.k_major);
 }
 
 std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
@@ -152,10 +175,14 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
     return format(R"(  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
                                               .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>;
 )",
-                  input, kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count, problem.batch_rank,
-                  in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
+                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count,
+                  problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
   }
   const auto loader = [&](char name, const Side& side, int map) {
+    if (kernel.multistage()) {
+      return format("ChunkLoader<{}, shape.{}, shape.batch_rank, Slot{{.operand = {}}}, {}>", input, name,
+                    side.first_array, kernel.instructions.copies_async);
+    }
     constexpr std::array loaders{"TmaLoader", "ShiftedLoader", "ElementLoader"};
     return format("{}<{}, shape.{}.format, shape.batch_rank, Slot{{.operand = {}, .map = {}}}>",
                   loaders.at(size_t(side.shape.loading)), input, name, side.first_array, map);
@@ -164,12 +191,13 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
                                     .team_warpgroups = {}, .teams = {}, .batch_rank = {}}};
   using LoaderA = {};
   using LoaderB = {};
-  using Mainloop = WarpgroupMainloop<{}, shape>;
+  using Mainloop = {}Mainloop<{}, shape>;
 )",
                 operand_shape(block.a), operand_shape(block.b), block.team_warpgroups, block.teams,
                 block.batch_rank, loader('a', kernel.rows, 0),
                 loader('b', kernel.columns, block.a.loading == Loading::tma ? block.a.format.parts : 0),
-                input);
+                kernel.multistage() ? "Multistage" : "Warpgroup",
+                kernel.multistage() ? patch_atom(problem, kernel) : input);
 }
 
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
@@ -186,6 +214,7 @@ extern "C" KUKRI_KERNEL({}, 4) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(lau
 std::string kernel_name(const Problem& problem, const Kernel& kernel) {
   std::string name = format("kukri_gemm_{}_{}x{}x{}_{}", name_of(problem.arrays[0].type), kernel.tile.m,
                             kernel.tile.n, kernel.tile.k, name_of(kernel.consumers));
+  if (kernel.instructions.atom != Atom::wgmma) name += format("_{}", name_of(kernel.instructions.atom));
   if (!kernel.by_warps()) {
     name +=
         format("_{}{}", kernel.block.a.format.k_major ? 'k' : 'm', kernel.block.b.format.k_major ? 'k' : 'n');
@@ -198,7 +227,10 @@ std::string kernel_name(const Problem& problem, const Kernel& kernel) {
 
 jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   const std::string name = kernel_name(problem, kernel);
-  std::string includes = format("#include <kukri/kernel/{}.hpp>\n", kernel.by_warps() ? "warp_gemm" : "gemm");
+  const std::string_view skeleton = kernel.by_warps()     ? "warp_gemm"
+                                    : kernel.multistage() ? "multistage_gemm"
+                                                          : "gemm";
+  std::string includes = format("#include <kukri/kernel/{}.hpp>\n", skeleton);
   const auto include = [&](bool needed, std::string_view header) {
     if (needed) includes += format("#include <kukri/kernel/epilogue/{}.hpp>\n", header);
   };
@@ -206,7 +238,8 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   include(problem.has(operand) || problem.has(row_index) || problem.has(column_index), "loads");
   include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
   include(problem.has(store), "stores");
-  return {name, format(R"({}{}namespace kukri::generated {{
+  return {name,
+          format(R"({}{}namespace kukri::generated {{
 {}
 struct Parts {{
 {}  using Scheduler = TileScheduler;
@@ -221,11 +254,11 @@ extern "C" KUKRI_KERNEL({}, {}) {}(
   {};
 }}
 )",
-                       includes, user_functions(problem), graph(problem, kernel),
-                       skeleton_parts(problem, kernel), kernel.threads(), kernel.blocks_per_sm(), name,
-                       kernel.maps, problem.arrays.size(), problem.numbers,
-                       kernel.by_warps() ? "run_warp_gemm<generated::Parts>(launch, arguments)"
-                                         : "GemmKernel<generated::Parts>(launch, arguments).run()")};
+                 includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
+                 kernel.threads(), kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(),
+                 problem.numbers,
+                 kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
+                                      : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
 }
 
 jit::Source repack_source(const Problem& problem) {

@@ -60,7 +60,9 @@ INSTANTIATE_TEST_SUITE_P(
                     shape + "--bias --activation gelu --residual --schedule split_k --split-k 2",
                     shape + "--swiglu", shape + "--reduce logsumexp --axis -1",
                     shape + "--reduce argmin --axis 0", shape + "--activation relu --reduce sum",
-                    "--m 33 --n 17 --k 71", "--m 3 --n 5 --k 0 --bias", "--m 0 --n 8 --k 8"));
+                    shape + "--dtype fp32 --precision tf32 --device emulator:sm80",
+                    shape + "--dtype fp64 --bias --activation gelu_tanh", "--m 33 --n 17 --k 71",
+                    "--m 3 --n 5 --k 0 --bias", "--m 0 --n 8 --k 8"));
 
 TEST(Gemm, RunsTheConfigThatItIsGiven) {
   EXPECT_THAT(output_of("gemm" + shape +

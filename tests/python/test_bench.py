@@ -59,6 +59,15 @@ def test_the_check_passes_right_results_and_fails_one_wrong_element(epilogue):
         reference.check(results)
 
 
+@pytest.mark.parametrize("family", ["fp32", "tf32", "fp64", "sm80"])
+def test_a_family_sets_its_type_and_mainloop(family):
+    workload = Workload(Case(family, 64, 64, 64), Pool(DEVICE), most_sets=1)
+    arrays = workload.sets[0]
+    kernel = kukri.explain(**workload.kukri_arguments(arrays)).candidates[0].kernel
+    assert {"fp32": "fma", "tf32": "tf32", "fp64": "dmma", "sm80": "m16n8k16"}[family] in kernel
+    Reference(arrays, None, workload.family.precision).check(contenders.kukri_call(workload)(arrays))
+
+
 def test_a_config_survives_its_text():
     config = kukri.Config(tile=(128, 256, 64), stages=4, schedule="stream_k", repack=False)
     assert parse_config(format_config(config)) == config

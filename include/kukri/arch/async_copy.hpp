@@ -1,4 +1,5 @@
 // cp.async: each thread copies a few bytes from global to shared memory, without passing through registers.
+// Before Ampere there is no such instruction, and a copy is over when its call returns.
 #pragma once
 
 #include "kukri/arch/mbarrier.hpp"
@@ -9,8 +10,16 @@ namespace kukri::arch {
 template <int Bytes = 16>
 KUKRI_DEVICE void copy_async(void* shared, const void* global, int source_bytes = Bytes) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
-  // Only the 16-byte form can bypass L1.
-  if constexpr (Bytes == 16) {
+  if constexpr (target_arch < 80) {
+    struct alignas(Bytes) Unit {
+      unsigned char bytes[Bytes];
+    };
+    Unit& to = *static_cast<Unit*>(shared);
+    const Unit& from = *static_cast<const Unit*>(global);
+    to = source_bytes == Bytes ? from : Unit{};
+    KUKRI_NO_UNROLL
+    for (int i = 0; i < source_bytes % Bytes; ++i) to.bytes[i] = from.bytes[i];
+  } else if constexpr (Bytes == 16) {  // Only this form can bypass L1.
     KUKRI_PTX(emulator->copy_async(shared, global, 16, source_bytes),
               "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
               "r"(source_bytes) : "memory");
@@ -23,13 +32,15 @@ KUKRI_DEVICE void copy_async(void* shared, const void* global, int source_bytes 
 
 /// Makes a group of this thread's copies since its last commit.
 KUKRI_DEVICE void copy_async_commit() {
-  KUKRI_PTX(emulator->copy_async_commit(), "cp.async.commit_group;" :: : "memory");
+  if constexpr (target_arch >= 80)
+    KUKRI_PTX(emulator->copy_async_commit(), "cp.async.commit_group;" :: : "memory");
 }
 
 /// Waits until all but this thread's newest N groups have landed. Other threads need a barrier after it.
 template <int N>
 KUKRI_DEVICE void copy_async_wait() {
-  KUKRI_PTX(emulator->copy_async_wait(N), "cp.async.wait_group %0;" ::"n"(N) : "memory");
+  if constexpr (target_arch >= 80)
+    KUKRI_PTX(emulator->copy_async_wait(N), "cp.async.wait_group %0;" ::"n"(N) : "memory");
 }
 
 /// Arrives at `barrier` once this thread's earlier copies have landed. The barrier's count includes it.

@@ -5,18 +5,22 @@
 
 namespace kukri::arch {
 
-#ifndef __CUDA_ARCH__
 namespace detail {
 
 inline constexpr uint16_t narrow_nan = 0x7fff;
 
-inline uint16_t round_to(bfloat16 /*type*/, float value) {
+KUKRI_HOST_DEVICE uint16_t round_to(bfloat16 /*type*/, float value) {
   if (value != value) return narrow_nan;
   const auto bits = bit_cast<uint32_t>(value);
   return static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-inline uint16_t round_to(half /*type*/, float value) {
+KUKRI_HOST_DEVICE uint16_t round_to(half /*type*/, float value) {
+#ifdef __CUDA_ARCH__
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+#else
   if (value != value) return narrow_nan;
   const uint32_t sign = bit_cast<uint32_t>(value) >> 16 & 0x8000;
   const float magnitude = __builtin_fabsf(value);
@@ -26,16 +30,16 @@ inline uint16_t round_to(half /*type*/, float value) {
     return static_cast<uint16_t>(sign | (bit_cast<uint32_t>(magnitude + 0.5F) & 0x7ff));
   const uint32_t bits = bit_cast<uint32_t>(magnitude) - ((127U - 15U) << 23);
   return static_cast<uint16_t>(sign | (bits + 0xfff + (bits >> 13 & 1)) >> 13);
+#endif
 }
 
 }  // namespace detail
-#endif
 
 /// Two floats as a pair of T in one register, `low` first in memory.
 template <class T>
 KUKRI_HOST_DEVICE uint32_t pack_pair(float low, float high) {
   static_assert(is_narrow_float<T>);
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   uint32_t pair;
   if constexpr (is_same<T, half>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -45,6 +49,17 @@ KUKRI_HOST_DEVICE uint32_t pack_pair(float low, float high) {
   return pair;
 #else
   return uint32_t{detail::round_to(T{}, high)} << 16 | detail::round_to(T{}, low);
+#endif
+}
+
+/// To ten fractional bits, with ties away from zero. From Ampere on.
+KUKRI_DEVICE uint32_t round_to_tf32(float value) {
+#ifdef __CUDA_ARCH__
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bits;
+#else
+  return (value != value ? 0x7fffffffU : bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU;
 #endif
 }
 

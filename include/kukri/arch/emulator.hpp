@@ -89,6 +89,9 @@ class Emulator {
   virtual void wgmma_commit() = 0;
   virtual void wgmma_wait(int pending) = 0;
   virtual void mma_16x8x16(MmaType type, float* d, const uint32_t* a, const uint32_t* b) = 0;
+  virtual void mma_16x8x8_tf32(float* d, const uint32_t* a, const uint32_t* b) = 0;
+  virtual void mma_16x8x4(double* d, const double* a, double b) = 0;
+  virtual void mma_8x8x4(bool a_k_major, bool b_k_major, float* d, const uint32_t* a, const uint32_t* b) = 0;
 
   /// An ordinary read or write, by the code at `site`. Only kernels compiled for the checks report these.
   virtual void access(const void* address, uint64_t size, int alignment, bool write, const void* site) = 0;

@@ -13,17 +13,9 @@ namespace kukri::arch {
     asm(opcode " %0, %1;" : "=f"(y) : "f"(x)); \
     return y;                                  \
   }
-#define KUKRI_BINARY(name, opcode, host)                   \
-  KUKRI_DEVICE float name(float x, float y) {              \
-    float z;                                               \
-    asm(opcode " %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y)); \
-    return z;                                              \
-  }
 #else
 #define KUKRI_UNARY(name, opcode, host) \
   KUKRI_DEVICE float name(float x) { return host; }
-#define KUKRI_BINARY(name, opcode, host) \
-  KUKRI_DEVICE float name(float x, float y) { return host; }
 #endif
 
 /// Subnormal results become zero.
@@ -33,22 +25,49 @@ KUKRI_UNARY(log2, "lg2.approx.f32", __builtin_log2f(x))
 KUKRI_UNARY(sqrt, "sqrt.approx.f32", __builtin_sqrtf(x))
 KUKRI_UNARY(rsqrt, "rsqrt.approx.f32", 1 / __builtin_sqrtf(x))
 
-/// NaN if either is.
-KUKRI_BINARY(maximum, "max.NaN.f32", x != x || y != y ? __builtin_nanf("") : x > y ? x : y)
-KUKRI_BINARY(minimum, "min.NaN.f32", x != x || y != y ? __builtin_nanf("") : x < y ? x : y)
-
 #undef KUKRI_UNARY
-#undef KUKRI_BINARY
+
+/// NaN if either is, and always the same NaN.
+template <bool largest, class T>
+KUKRI_DEVICE T extreme_of(T x, T y) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  if constexpr (is_same<T, float>) {
+    float z;
+    if constexpr (largest) {
+      asm("max.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y));
+    } else {
+      asm("min.NaN.f32 %0, %1, %2;" : "=f"(z) : "f"(x), "f"(y));
+    }
+    return z;
+  }
+#endif
+  return x != x || y != y ? T(bit_cast<float>(0x7fffffffU)) : (largest ? x > y : x < y) ? x : y;
+}
+KUKRI_DEVICE float maximum(float x, float y) { return extreme_of<true>(x, y); }
+KUKRI_DEVICE float minimum(float x, float y) { return extreme_of<false>(x, y); }
+
+// A function of the C library, which NVRTC and the host compiler both know without its header.
+#ifdef __CUDA_ARCH__
+#define KUKRI_LIBM(name) ::name
+#else
+#define KUKRI_LIBM(name) __builtin_##name
+#endif
 
 // Kernels are compiled without contraction, so that equal sources give equal bits; this asks for it.
-#ifdef __CUDA_ARCH__
-KUKRI_DEVICE float fma(float x, float y, float z) { return fmaf(x, y, z); }
-KUKRI_DEVICE float abs(float x) { return fabsf(x); }
-KUKRI_DEVICE float pow(float x, float y) { return powf(x, y); }
-#else
-KUKRI_DEVICE float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
-KUKRI_DEVICE float abs(float x) { return __builtin_fabsf(x); }
-KUKRI_DEVICE float pow(float x, float y) { return __builtin_powf(x, y); }
-#endif
+KUKRI_DEVICE float fma(float x, float y, float z) { return KUKRI_LIBM(fmaf)(x, y, z); }
+KUKRI_DEVICE float abs(float x) { return KUKRI_LIBM(fabsf)(x); }
+KUKRI_DEVICE float pow(float x, float y) { return KUKRI_LIBM(powf)(x, y); }
+
+// Doubles have no approximate instructions.
+KUKRI_DEVICE double fma(double x, double y, double z) { return KUKRI_LIBM(fma)(x, y, z); }
+KUKRI_DEVICE double abs(double x) { return KUKRI_LIBM(fabs)(x); }
+KUKRI_DEVICE double pow(double x, double y) { return KUKRI_LIBM(pow)(x, y); }
+KUKRI_DEVICE double sqrt(double x) { return KUKRI_LIBM(sqrt)(x); }
+KUKRI_DEVICE double exp(double x) { return KUKRI_LIBM(exp)(x); }
+KUKRI_DEVICE double log(double x) { return KUKRI_LIBM(log)(x); }
+KUKRI_DEVICE double tanh(double x) { return KUKRI_LIBM(tanh)(x); }
+KUKRI_DEVICE double erfc(double x) { return KUKRI_LIBM(erfc)(x); }
+
+#undef KUKRI_LIBM
 
 }  // namespace kukri::arch

@@ -16,4 +16,60 @@ KUKRI_DEVICE void mma_16x8x16(Array<float, 4>& d, const Array<uint32_t, 4>& a, c
             "r"(b[1]), "C"(MmaInput<T>::types));
 }
 
+/// From Turing on, on half: the first eight k of mma_16x8x16.
+KUKRI_DEVICE void mma_16x8x8(Array<float, 4>& d, const Array<uint32_t, 2>& a, uint32_t b) {
+  KUKRI_PTX(emulator->mma_16x8x16(MmaType::f16, d.values, Array<uint32_t, 4>{{a[0], a[1]}}.values,
+                                  Array<uint32_t, 2>{{b}}.values),
+            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+            "{%0, %1, %2, %3};" : "+f"(d[0]),
+            "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[0]), "r"(a[1]), "r"(b));
+}
+
+/// From Ampere on. a[r] is row g + 8(r % 2) at k = q + 4(r / 2), and b[r] is column g at k = q + 4r.
+KUKRI_DEVICE void mma_16x8x8_tf32(Array<float, 4>& d, const Array<uint32_t, 4>& a,
+                                  const Array<uint32_t, 2>& b) {
+  KUKRI_PTX(
+      emulator->mma_16x8x8_tf32(d.values, a.values, b.values),
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%0, %1, %2, %3};" : "+f"(d[0]),
+      "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+/// From Ampere on, where it is two instructions. a[r] is row g + 8r, and b is column g, both at k = q.
+KUKRI_DEVICE void mma_16x8x4(Array<double, 4>& d, const Array<double, 2>& a, double b) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+  KUKRI_UNROLL
+  for (int r = 0; r < 2; ++r) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(d[2 * r]), "+d"(d[2 * r + 1])
+                 : "d"(a[r]), "d"(b));
+  }
+#else
+  KUKRI_PTX(emulator->mma_16x8x4(d.values, a.values, b),
+            "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+            "{%0, %1, %2, %3};" : "+d"(d[0]),
+            "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(a[0]), "d"(a[1]), "d"(b));
+#endif
+}
+
+#define KUKRI_VOLTA_MMA(orders)                                                                             \
+  KUKRI_PTX(emulator->mma_8x8x4(a_k_major, b_k_major, d, a.values, b.values),                               \
+            "mma.sync.aligned.m8n8k4." orders                                                               \
+            ".f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, "                                 \
+            "{%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};" : "+f"(d[0]),                                   \
+            "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]) : "r"(a[0]), \
+            "r"(a[1]), "r"(b[0]), "r"(b[1]))
+
+/// Volta's, on half: four products, each into eight `d` in each of eight lanes, as layout/mma_layouts.hpp has
+/// them. Later GPUs run it slowly.
+template <bool a_k_major, bool b_k_major>
+KUKRI_DEVICE void mma_8x8x4(float* d, const Array<uint32_t, 2>& a, const Array<uint32_t, 2>& b) {
+  if constexpr (a_k_major && b_k_major) KUKRI_VOLTA_MMA("row.col");
+  if constexpr (a_k_major && !b_k_major) KUKRI_VOLTA_MMA("row.row");
+  if constexpr (!a_k_major && b_k_major) KUKRI_VOLTA_MMA("col.col");
+  if constexpr (!a_k_major && !b_k_major) KUKRI_VOLTA_MMA("col.row");
+}
+
+#undef KUKRI_VOLTA_MMA
+
 }  // namespace kukri::arch

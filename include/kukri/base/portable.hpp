@@ -35,6 +35,15 @@ using int64_t = long;
 using uint64_t = unsigned long;
 static_assert(sizeof(int64_t) == 8);
 
+/// The compute capability that this code is compiled for, or that the emulator stands in for: 75 is sm_75.
+#if defined(__CUDA_ARCH__)
+inline constexpr int target_arch = __CUDA_ARCH__ / 10;
+#elif defined(KUKRI_EMULATED_ARCH)
+inline constexpr int target_arch = KUKRI_EMULATED_ARCH;
+#else
+inline constexpr int target_arch = 90;
+#endif
+
 template <class A, class B>
 inline constexpr bool is_same = false;
 template <class A>

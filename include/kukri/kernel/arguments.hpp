@@ -22,6 +22,7 @@ struct Operand {
 /// A scalar that is passed by value.
 union Number {
   float real;
+  double wide;  ///< A real, in a product of doubles.
   int64_t integer;
 };
 

@@ -25,7 +25,7 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
   // The index is the largest of either width, so that it loses every tie.
   const State nothing = Reducer::of(Reducer::neutral(), sizeof(State) > 8 ? highest<int64_t> : highest<int>);
   State state = nothing;
-  constexpr int flight = 8;
+  constexpr int flight = sizeof(State) > 8 ? 2 : 8;
   KUKRI_NO_UNROLL
   for (int64_t first = lane; first < launch.parts && output < outputs; first += flight * launch.lanes) {
     State loaded[flight];

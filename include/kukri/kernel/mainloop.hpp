@@ -8,21 +8,23 @@
 namespace kukri {
 
 /// A thread's sums: `Blocks` accumulators of `N`, one for each instruction's rows.
-template <int Blocks, int N>
+template <class T, int Blocks, int N>
 struct ThreadSums {
+  using Element = T;
   static constexpr int count = Blocks;
   static constexpr int size = Blocks * N;
-  Accumulator<float, N> blocks[Blocks];
+  Accumulator<T, N> blocks[Blocks];
 
   /// All of them in one row, for the steps that treat every sum alike.
-  KUKRI_HOST_DEVICE float& operator[](int i) { return blocks[i / N].values[i % N]; }
+  KUKRI_HOST_DEVICE T& operator[](int i) { return blocks[i / N].values[i % N]; }
 };
 
-template <class T, BlockShape shape>
-struct WarpgroupMainloop {
+/// Where the sums of a tile lie in its team's registers.
+template <class Sum, BlockShape shape>
+struct TeamSums {
   static constexpr int row_blocks = shape.warpgroup_rows() / 64;
   static constexpr int columns = shape.b.format.extent;
-  using Sums = ThreadSums<row_blocks * shape.a.format.parts, columns * shape.b.format.parts / 2>;
+  using Sums = ThreadSums<Sum, row_blocks * shape.a.format.parts, columns * shape.b.format.parts / 2>;
 
   /// The tile's row at which a warp of the team starts. Its next row block lies 64 further.
   KUKRI_DEVICE static int first_row(int warp) {
@@ -30,11 +32,18 @@ struct WarpgroupMainloop {
   }
 
   /// The values of the patch at `column`, for one of the products.
-  KUKRI_DEVICE static const float* patch(const Sums& sums, int part, int row_block, int column) {
+  KUKRI_DEVICE static const Sum* patch(const Sums& sums, int part, int row_block, int column) {
     const bool in_a = shape.a.format.parts > 1;
     return &sums.blocks[row_block + (in_a ? part * row_blocks : 0)]
                 .values[(column + (in_a ? 0 : part * columns)) / 2];
   }
+};
+
+template <class T, BlockShape shape>
+struct WarpgroupMainloop : TeamSums<float, shape> {
+  using Base = TeamSums<float, shape>;
+  using Base::first_row, Base::row_blocks;
+  using typename Base::Sums;
 
   /// Adds `steps` stages, at least one, to `sums`. `issued` is called once the last MMA is on its way.
   template <class Stages, class Issued>

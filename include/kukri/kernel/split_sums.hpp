@@ -1,4 +1,4 @@
-// Adding up the pieces of a split K: in fp32, in a fixed order, and with no block waiting for one that may
+// Adding up the pieces of a split K: unrounded, in a fixed order, and with no block waiting for one that may
 // not have started. Sums travel in register order, so nothing here knows their layout.
 #pragma once
 
@@ -26,17 +26,29 @@ struct ClusterSumBarriers {
 namespace detail {
 
 template <class Sums>
+inline constexpr int chunks_in = Sums::size * sizeof(typename Sums::Element) / sizeof(Chunk);
+
+template <class Sums>
 KUKRI_DEVICE Chunk chunk_of(Sums& sums, int i) {
-  Chunk chunk;
-  KUKRI_UNROLL
-  for (int j = 0; j < 4; ++j) chunk.words[j] = arch::bits_of(sums[4 * i + j]);
-  return chunk;
+  if constexpr (is_same<typename Sums::Element, double>) {
+    return bit_cast<Chunk>(Array<double, 2>{{sums[2 * i], sums[2 * i + 1]}});
+  } else {
+    Chunk chunk;
+    KUKRI_UNROLL
+    for (int j = 0; j < 4; ++j) chunk.words[j] = arch::bits_of(sums[4 * i + j]);
+    return chunk;
+  }
 }
 
 template <class Sums>
 KUKRI_DEVICE void add_chunk(Sums& sums, int i, const Chunk& chunk) {
-  KUKRI_UNROLL
-  for (int j = 0; j < 4; ++j) sums[4 * i + j] += arch::float_of(chunk.words[j]);
+  if constexpr (is_same<typename Sums::Element, double>) {
+    KUKRI_UNROLL
+    for (int j = 0; j < 2; ++j) sums[2 * i + j] += bit_cast<Array<double, 2>>(chunk)[j];
+  } else {
+    KUKRI_UNROLL
+    for (int j = 0; j < 4; ++j) sums[4 * i + j] += arch::float_of(chunk.words[j]);
+  }
 }
 
 }  // namespace detail
@@ -46,7 +58,7 @@ KUKRI_DEVICE void add_chunk(Sums& sums, int i, const Chunk& chunk) {
 template <bool whole_team, class Sums>
 KUKRI_DEVICE bool sum_across_cluster(Sums& sums, const TileSchedule& schedule, ClusterPlace place,
                                      const Team& team, ClusterSumBarriers& barriers, void* stages) {
-  constexpr int chunks = Sums::size / 4;
+  constexpr int chunks = detail::chunks_in<Sums>;
   const int blocks = schedule.cluster_k.value;
   const int lane = arch::lane_index();
   const auto [nth_warp, owner] = whole_team ? Division{team.warp, 0} : schedule.cluster_k.divide(team.warp);
@@ -81,7 +93,7 @@ KUKRI_DEVICE bool sum_across_cluster(Sums& sums, const TileSchedule& schedule, C
 template <bool whole_team, class Sums>
 KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, ClusterPlace place,
                                   const Team& team, const Work& work, const SplitMemory& memory) {
-  constexpr int chunks = Sums::size / 4;
+  constexpr int chunks = detail::chunks_in<Sums>;
   const int lane = arch::lane_index();
   const int cluster_warps = schedule.layer_blocks.value * team.warps;
   const int first_warp = schedule.rank_of({place.m, place.n, 0}) * team.warps;

@@ -39,7 +39,7 @@ KUKRI_DEVICE T* quarter_row(const SharedTile<T, format>& tile, int row, int colu
 template <class T, TileFormat format, class Value>
 KUKRI_DEVICE void store_patch(const SharedTile<T, format>& tile, int row, int column, const Value* values) {
   const int lane = arch::lane_index();
-  if constexpr (is_narrow_float<T>) {
+  if constexpr (is_narrow_float<T> && target_arch >= 90) {
     Array<uint32_t, 4> pairs;
     KUKRI_UNROLL
     for (int i = 0; i < 4; ++i) {

@@ -25,7 +25,7 @@ class Epilogue {
 
   KUKRI_DEVICE void finish(typename Mainloop::Sums& sums) {
     // A branch, so that the usual alpha costs nothing. At zero it ignores the product, even a NaN.
-    if (const float alpha = Graph::alpha(site_); alpha != 1) {
+    if (const auto alpha = Graph::alpha(site_); alpha != 1) {
       KUKRI_UNROLL
       for (int i = 0; i < sums.size; ++i) sums[i] = alpha == 0 ? 0 : alpha * sums[i];
     }
@@ -54,8 +54,8 @@ class Epilogue {
   static constexpr int span = Graph::shape.span;
 
   KUKRI_DEVICE static auto values(const typename Mainloop::Sums& sums, int part, Position at) {
-    const float* first = Mainloop::patch(sums, part, at.row_block, at.column);
-    Values<float, span> result;
+    const auto* first = Mainloop::patch(sums, part, at.row_block, at.column);
+    Values<typename Mainloop::Sums::Element, span> result;
     KUKRI_UNROLL
     for (int i = 0; i < result.size; ++i) result[i] = first[i];
     return result;

@@ -1,5 +1,5 @@
-// The elementwise operations of epilogues, on float, int64_t and bool. Each is good to 1e-5, relative or
-// absolute, and passes NaN on. plan/operations.cpp has a row for each.
+// The elementwise operations of epilogues, on float, double, int64_t and bool. Each passes NaN on, and on
+// floats is good to 1e-5, relative or absolute. plan/operations.cpp has a row for each.
 #pragma once
 
 #include "kukri/arch/math.hpp"
@@ -20,6 +20,10 @@ template <class T> KUKRI_DEVICE bool less_equal(T x, T y) { return x <= y; }
 template <class T> KUKRI_DEVICE bool equal(T x, T y) { return x == y; }
 template <class T> KUKRI_DEVICE bool not_equal(T x, T y) { return x != y; }
 template <class T> KUKRI_DEVICE T where(bool condition, T x, T y) { return condition ? x : y; }
+template <class T> KUKRI_DEVICE T divide(T x, T y) { return x / y; }
+template <class T> KUKRI_DEVICE T power(T x, T y) { return arch::pow(x, y); }
+template <class T> KUKRI_DEVICE T sqrt(T x) { return arch::sqrt(x); }
+template <class T> KUKRI_DEVICE T leaky_relu(T x, T slope) { return x > 0 ? x : x * slope; }
 // clang-format on
 KUKRI_DEVICE bool logical_and(bool x, bool y) { return x && y; }
 KUKRI_DEVICE bool logical_or(bool x, bool y) { return x || y; }
@@ -28,19 +32,31 @@ KUKRI_DEVICE bool logical_not(bool x) { return !x; }
 KUKRI_DEVICE float maximum(float x, float y) { return arch::maximum(x, y); }
 KUKRI_DEVICE float minimum(float x, float y) { return arch::minimum(x, y); }
 KUKRI_DEVICE float abs(float x) { return arch::abs(x); }
+KUKRI_DEVICE double maximum(double x, double y) { return arch::extreme_of<true>(x, y); }
+KUKRI_DEVICE double minimum(double x, double y) { return arch::extreme_of<false>(x, y); }
+KUKRI_DEVICE double abs(double x) { return arch::abs(x); }
 KUKRI_DEVICE int64_t maximum(int64_t x, int64_t y) { return greater(x, y); }
 KUKRI_DEVICE int64_t minimum(int64_t x, int64_t y) { return lesser(x, y); }
 KUKRI_DEVICE int64_t abs(int64_t x) { return x < 0 ? -x : x; }
 
-KUKRI_DEVICE float divide(float x, float y) { return x / y; }
-KUKRI_DEVICE float power(float x, float y) { return arch::pow(x, y); }
 KUKRI_DEVICE float exp(float x) { return arch::exp2(x * log2_e); }
 KUKRI_DEVICE float log(float x) { return arch::log2(x) * ln_2; }
-KUKRI_DEVICE float sqrt(float x) { return arch::sqrt(x); }
 KUKRI_DEVICE float rsqrt(float x) { return arch::rsqrt(x); }
 KUKRI_DEVICE float sigmoid(float x) { return arch::reciprocal(1 + arch::exp2(x * -log2_e)); }
-KUKRI_DEVICE float silu(float x) { return x * sigmoid(x); }
-KUKRI_DEVICE float leaky_relu(float x, float slope) { return x > 0 ? x : x * slope; }
+KUKRI_DEVICE double exp(double x) { return arch::exp(x); }
+KUKRI_DEVICE double log(double x) { return arch::log(x); }
+KUKRI_DEVICE double rsqrt(double x) { return 1 / arch::sqrt(x); }
+KUKRI_DEVICE double sigmoid(double x) { return 1 / (1 + arch::exp(-x)); }
+KUKRI_DEVICE double tanh(double x) { return arch::tanh(x); }
+KUKRI_DEVICE double gelu(double x) { return x * arch::erfc(x * -0.70710678118654752) / 2; }
+KUKRI_DEVICE double gelu_tanh(double x) {
+  return x * sigmoid(2 * 0.79788456080286536 * (x + 0.044715 * x * x * x));
+}
+
+template <class T>
+KUKRI_DEVICE T silu(T x) {
+  return x * sigmoid(x);
+}
 
 template <class T>
 KUKRI_DEVICE T relu(T x) {
@@ -72,13 +88,16 @@ KUKRI_DEVICE float gelu_tanh(float x) {
 }
 
 /// x + beta·c, where a beta of zero ignores c, even a NaN.
-KUKRI_DEVICE float add_scaled(float x, float beta, float c) { return beta == 0 ? x : arch::fma(beta, c, x); }
+template <class T>
+KUKRI_DEVICE T add_scaled(T x, T beta, T c) {
+  return beta == 0 ? x : arch::fma(beta, c, x);
+}
 
 /// `x` rounded to Stored, in the type that Stored is computed in.
-template <class Stored, class T>
+template <class Stored, class Real, class T>
 KUKRI_DEVICE auto astype(T x) {
   if constexpr (is_float<Stored>) {
-    return convert<float>(convert<Stored>(x));
+    return convert<Real>(convert<Stored>(x));
   } else if constexpr (is_same<Stored, bool>) {
     return convert<bool>(x);
   } else {

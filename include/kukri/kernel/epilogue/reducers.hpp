@@ -14,7 +14,7 @@ namespace kukri::reducers {
 /// The largest or the smallest value of a type.
 template <class T>
 KUKRI_DEVICE T extreme(bool largest) {
-  if constexpr (is_same<T, float>) {
+  if constexpr (is_float<T>) {
     return bit_cast<float>(largest ? 0x7f800000U : 0xff800000U);
   } else {
     return largest ? highest<T> : lowest<T>;
@@ -85,49 +85,44 @@ struct ExtremeIndex {
 
  private:
   KUKRI_DEVICE static bool same(T a, T b) {
-    if constexpr (is_same<T, float>) {
-      return bit_cast<uint32_t>(a) == bit_cast<uint32_t>(b);
-    } else {
-      return a == b;
-    }
+    using Bits = Either<sizeof(T) == 4, uint32_t, uint64_t>;
+    return bit_cast<Bits>(a) == bit_cast<Bits>(b);
   }
 };
 
+template <class T>
 struct LogSumExp {
   /// `sum` is that of exp(value - peak). The peak is kept finite, so infinities never cancel.
   struct State {
-    float peak;
-    float sum;
+    T peak;
+    T sum;
   };
 
-  KUKRI_DEVICE static float neutral() { return extreme<float>(false); }
-  KUKRI_DEVICE static State of(float value, int64_t /*index*/) {
+  KUKRI_DEVICE static T neutral() { return extreme<T>(false); }
+  KUKRI_DEVICE static State of(T value, int64_t /*index*/) {
     return {finite(value), functions::exp(value - finite(value))};
   }
-  KUKRI_DEVICE static float result(State state) { return state.peak + functions::log(state.sum); }
+  KUKRI_DEVICE static T result(State state) { return state.peak + functions::log(state.sum); }
 
   KUKRI_DEVICE static State merge(State a, State b) {
-    const float peak = functions::maximum(a.peak, b.peak);
+    const T peak = functions::maximum(a.peak, b.peak);
     return {peak, rescaled(a, peak) + rescaled(b, peak)};
   }
 
   template <int N, class Index>
-  KUKRI_DEVICE static State fold(State state, const Array<float, N>& values, Index index) {
-    const float peak =
-        functions::minimum(Extreme<float, true>::fold(state.peak, values, index), largest_float);
-    float sum = rescaled(state, peak);
+  KUKRI_DEVICE static State fold(State state, const Array<T, N>& values, Index index) {
+    const T peak = functions::minimum(Extreme<T, true>::fold(state.peak, values, index), largest);
+    T sum = rescaled(state, peak);
     KUKRI_UNROLL
     for (int i = 0; i < N; ++i) sum += functions::exp(values[i] - peak);
     return {peak, sum};
   }
 
  private:
-  static constexpr float largest_float = 0x1.fffffep127F;
+  static constexpr T largest = sizeof(T) == 4 ? 0x1.fffffep127 : 0x1.fffffffffffffp1023;
 
-  KUKRI_DEVICE static float finite(float x) {
-    return functions::minimum(functions::maximum(x, -largest_float), largest_float);
-  }
-  KUKRI_DEVICE static float rescaled(State state, float peak) {
+  KUKRI_DEVICE static T finite(T x) { return functions::minimum(functions::maximum(x, -largest), largest); }
+  KUKRI_DEVICE static T rescaled(State state, T peak) {
     return state.sum * functions::exp(state.peak - peak);
   }
 };

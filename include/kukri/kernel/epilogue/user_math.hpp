@@ -29,6 +29,8 @@ inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 // NOLINTEND(bugprone-reserved-identifier)
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float normcdff(float x) { return erfcf(x * -0.70710678F) / 2; }
-inline float min(float x, float y) { return fminf(x, y); }
-inline float max(float x, float y) { return fmaxf(x, y); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline double normcdf(double x) { return erfc(x * -0.70710678118654752) / 2; }
+auto min(auto x, auto y) { return fmin(x, y); }
+auto max(auto x, auto y) { return fmax(x, y); }
 #endif

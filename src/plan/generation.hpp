@@ -1,0 +1,30 @@
+// Which instructions multiply, for a type on a generation of GPUs, and how fast they can be.
+#pragma once
+
+#include "device/spec.hpp"
+#include "kukri/config.hpp"
+#include "plan/problem.hpp"
+
+namespace kukri::plan {
+
+/// All but the first are in tile/patch_atoms.hpp, and run in the multistage kernel.
+enum class Atom : uint8_t { wgmma, fma, volta, turing, ampere, tf32, fp64 };
+
+std::string_view name_of(Atom atom);
+
+struct Instructions {
+  Atom atom = Atom::wgmma;
+  bool copies_async = true;
+
+  bool operator==(const Instructions&) const = default;
+};
+
+/// Those of `config.arch`, or else the device's best. Refuses an arch, consumers or cluster that it lacks.
+Instructions instructions_for(const Problem& problem, const device::Spec& device, const Config& config);
+
+/// Multiplications in a second on one SM, at the peak of its data sheet.
+double peak_rate(const Problem& problem, const device::Spec& device, Atom atom);
+
+double clock_hertz(const device::Spec& device);
+
+}  // namespace kukri::plan

@@ -1,0 +1,150 @@
+#include "plan/multistage.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kukri::plan {
+namespace {
+
+using enum Consumers;
+
+constexpr int most_sum_bytes = 512;  // In a thread's registers.
+constexpr int deepest_default = 6;
+
+// In clocks of one SM.
+constexpr double memory_latency = 700;
+constexpr double step_overhead = 60;
+constexpr double tile_overhead = 1500;
+constexpr double piece_overhead = 1000;
+constexpr double shared_bytes_per_clock = 128;
+constexpr double l2_bytes_per_clock = 32;
+constexpr double launch_seconds = 2e-6;
+
+/// Clocks that the SM's load units spend on one of a side's stages.
+double loading_clocks(const Side& side) {
+  const OperandFormat& format = side.shape.format;
+  const double elements = double(format.bytes()) / format.element_bytes;
+  return side.shape.loading == Loading::tma ? format.bytes() / l2_bytes_per_clock : elements / 4;
+}
+
+/// Each warp reads its own rows of A and all of B. FMA reads a value once for every lane that needs it, and
+/// Volta's instruction twice.
+double fetching_clocks(const Kernel& kernel) {
+  const Atom atom = kernel.instructions.atom;
+  const double a = kernel.block.a.format.bytes(), b = kernel.block.b.format.bytes();
+  const double bytes = atom == Atom::fma ? 2 * a + 16 * b : (a + 4 * b) * (atom == Atom::volta ? 2 : 1);
+  return (bytes + a + b) / shared_bytes_per_clock;
+}
+
+double epilogue_clocks(const Problem& problem, const Kernel& kernel) {
+  double instructions = 0;
+  for (const PlacedNode& node : kernel.nodes)
+    instructions += node.type == NodeType::direct_load || node.type == NodeType::direct_store ? 14 : 3;
+  return instructions * kernel.tile.m * kernel.tile.n * problem.b_count / 128;
+}
+
+}  // namespace
+
+std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem, const Config& config,
+                                                         Instructions with, bool only_one) {
+  if (const auto& tile = config.tile) {
+    const bool small = tile->m % 64 != 0 && tile->n % 64 != 0 && !config.batch_invariant;
+    return {{config.consumers.value_or(small ? warp : cooperative), *tile}};
+  }
+  int group = 16;
+  for (const Step& step : problem.steps) {
+    if (step.kind == Action::Kind::reduce_groups) group = std::max(group, step.index);
+  }
+  const std::pair by_warp{warp, Tile{16, group, 16}};
+  if (config.consumers == warp) return {by_warp};
+
+  // Large tiles leave room for several stages of 64 bytes a row. Small ones take whole cache lines.
+  const int line = 128 / bytes_of(problem.arrays[0].type), half_line = std::max(line / 2, 16);
+  if (only_one) return {{cooperative, {64, std::max(group, 64), half_line}}};
+  std::vector<std::pair<Consumers, Tile>> tiles;
+  for (const Tile& tile :
+       {Tile{128, 128, half_line}, {128, 64, half_line}, {64, 64, line}, {64, 32, line}, {64, 16, line}}) {
+    tiles.emplace_back(cooperative, tile);
+    if (tile.m != tile.n) tiles.emplace_back(cooperative, Tile{tile.n, tile.m, tile.k});
+  }
+  // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
+  if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
+  if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);
+  return tiles;
+}
+
+const char* multistage_fault(const Kernel& kernel) {
+  return kernel.block.thread_sums() * kernel.sum_bytes > most_sum_bytes
+             ? "this mainloop's tile has at most 16384 sums, such as 128x128, or in fp64 half as many"
+             : nullptr;
+}
+
+int multistage_room(const device::Spec& device, const Kernel& kernel, int blocks_per_sm) {
+  const int reserved = device.arch >= 80 ? 1024 : 0;  // By the driver, for each block.
+  const int room = (device.shared_bytes + reserved) / blocks_per_sm - reserved;
+  return kernel.epilogue_bytes > room ? 0 : std::min(room / kernel.block.stage_bytes(), max_stages);
+}
+
+Residency multistage_residency(const device::Spec& device, const Config& config, const Kernel& kernel) {
+  const int beside_another = multistage_room(device, kernel, 2);
+  // Loads that pass through registers are only ever one step ahead.
+  const int stages = config.stages.value_or(
+      kernel.instructions.copies_async ? std::clamp(beside_another, 2, deepest_default) : 2);
+  // Nothing keeps two blocks to one SM, so max_sms allows only one for each.
+  return {stages, stages <= beside_another && !config.max_sms ? 2 : 1};
+}
+
+Cost multistage_cost(const Problem& problem, const device::Spec& device, const Kernel& kernel,
+                     const Launch& launch) {
+  const ScheduleRequest& request = launch.request;
+  const Tile& tile = kernel.tile;
+  const double hertz = clock_hertz(device);
+  const double units = double(launch.units());
+  const double turns =
+      std::ceil((units + double(launch.cluster_tiles() - request.shared_tiles)) / request.workers);
+  const double unit_turns = std::ceil(units / request.workers);
+  const double steps =
+      unit_turns * std::ceil(double(request.group_tiles) * request.steps / request.group_units) +
+      (turns - unit_turns) * request.steps;
+  const double sm_workers = std::ceil(double(request.workers) / device.sms);
+
+  // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
+  const double multiplying = double(tile.m) * tile.n * tile.k * problem.b_count /
+                             peak_rate(problem, device, kernel.instructions.atom) * hertz;
+  double busy = 0, waiting = memory_latency;
+  if (kernel.by_warps()) {
+    busy = multiplying +
+           (tile.m + tile.n * problem.b_count) * tile.k / (kernel.instructions.atom == Atom::fma ? 1.0 : 4.0);
+  } else {
+    const double fetching = fetching_clocks(kernel);
+    busy = std::max({multiplying, fetching, loading_clocks(kernel.rows) + loading_clocks(kernel.columns)}) +
+           fetching / 4;
+    waiting = std::max(step_overhead, memory_latency / (launch.stages - 1) - busy);
+  }
+  const double epilogue = epilogue_clocks(problem, kernel);
+  const double alone =
+      steps * (busy + waiting) + turns * (epilogue + (kernel.by_warps() ? 0 : tile_overhead));
+
+  Cost cost{.busiest_sm = std::max(alone, sm_workers * (steps * busy + turns * epilogue)) / hertz,
+            .memory = limit_of(problem, device).memory,
+            .overhead = launch_seconds};
+  // Under Stream-K, workers are at different places in K, and share less of L2.
+  if (request.group_tiles > 1) cost.busiest_sm *= 1.05;
+  if (request.shared_tiles > 0) {
+    const double pieces = std::ceil(double(request.group_units) / request.group_tiles) + 1;
+    cost.overhead +=
+        pieces *
+        (piece_overhead + tile.m * tile.n * problem.b_count * kernel.sum_bytes / l2_bytes_per_clock) / hertz;
+  }
+  for (const Side* side : {&kernel.rows, &kernel.columns}) {
+    if (!side->repacked) continue;
+    const double bytes = double(repacked_bytes(problem, *side, problem.arrays[side->first_array]));
+    cost.repack += launch_seconds + 2 * bytes * side->shape.format.parts / device.bytes_per_second;
+  }
+  // The tenth breaks ties among plans that memory alone would limit.
+  cost.total = cost.repack + cost.overhead + std::max(cost.busiest_sm, cost.memory) +
+               std::min(cost.busiest_sm, cost.memory) / 10;
+  return cost;
+}
+
+}  // namespace kukri::plan
