@@ -72,6 +72,10 @@ add_custom_command(OUTPUT embedded_headers.cpp
   DEPENDS ${device_headers} cmake/embed_headers.cmake VERBATIM)
 target_sources(kukri_jit PRIVATE ${PROJECT_BINARY_DIR}/embedded_headers.cpp)
 target_include_directories(kukri_jit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+if(NVTX_INCLUDE_DIR)
+  set_source_files_properties(src/base/trace.cpp PROPERTIES COMPILE_DEFINITIONS KUKRI_NVTX
+                              COMPILE_OPTIONS -isystem${NVTX_INCLUDE_DIR})
+endif()
 if(KUKRI_NVRTC_PREFIX)
   set_source_files_properties(src/jit/nvrtc_search.cpp PROPERTIES
                               COMPILE_DEFINITIONS KUKRI_NVRTC_PREFIX="${KUKRI_NVRTC_PREFIX}")
@@ -83,6 +87,15 @@ add_library(kukri::kukri ALIAS kukri_library)
 target_link_libraries(kukri_library INTERFACE kukri_toolkit $<LINK_ONLY:kukri_user>)
 # Distributions build Boost's archives for programs. A shared object can hold them only if it hides them.
 target_link_options(kukri_library INTERFACE LINKER:--exclude-libs,libboost_context.a)
+
+# kukri::c: the C interface, as a shared library that exports nothing else.
+add_library(kukri_c SHARED src/c/blas.cpp)
+add_library(kukri::c ALIAS kukri_c)
+target_include_directories(kukri_c INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(kukri_c PRIVATE kukri_ops)
+target_link_options(kukri_c PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/c/exports.map)
+set_target_properties(kukri_c PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # The command line is a library too, so that the Python package's `kukri` runs the same code.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)

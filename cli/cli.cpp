@@ -14,6 +14,7 @@ int run(int argc, const char* const* argv) {
   add_explain_command(app);
   add_tune_command(app);
   add_cache_command(app);
+  add_info_command(app);
   add_layout_command(app);
   try {
     app.parse(argc, argv);

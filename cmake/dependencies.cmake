@@ -32,6 +32,13 @@ if(NOT XXHASH_INCLUDE_DIR)
   set(XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
 endif()
 
+# Optional, for ranges in a profiler. A CUDA toolkit has NVTX's headers, and so has NVIDIA's wheel of them.
+set(prefixes ${CMAKE_PREFIX_PATH} ${KUKRI_NVRTC_PREFIX}/lib/python3*/site-packages)
+list(TRANSFORM prefixes APPEND /nvidia/*/include)
+file(GLOB wheel_includes ${prefixes})
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${wheel_includes} ENV CUDA_HOME /usr/local/cuda
+          PATH_SUFFIXES include)
+
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG QUIET COMPONENTS context)
 if(NOT Boost_FOUND)

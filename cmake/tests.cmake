@@ -14,6 +14,7 @@ set(layers_for_numeric kukri_base)
 set(layers_for_jit kukri_jit)
 set(layers_for_emulator kukri_device)
 set(layers_for_device kukri_device)
+set(layers_for_c kukri_c)
 set(layers_for_cli kukri_cli)
 set(layers_for_toolkit kukri_user)
 
@@ -35,6 +36,11 @@ endforeach()
 find_path(CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_INCLUDE_DIR)
   target_include_directories(device_tests SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
+
+if(NVTX_INCLUDE_DIR)
+  set_source_files_properties(tests/cli/profiler_test.cpp PROPERTIES COMPILE_DEFINITIONS KUKRI_NVTX
+                              COMPILE_OPTIONS -isystem${NVTX_INCLUDE_DIR})
 endif()
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)

@@ -1,5 +1,6 @@
 // Seeing, tuning and preparing what a call will run. `explain`, `compile` and `warm` read no array, so their
 // views may have null data, which counts as aligned. Without a GPU they plan and compile for an H100.
+// Their `device` may also be a model, such as "H100", whatever this machine has.
 #pragma once
 
 #include <functional>

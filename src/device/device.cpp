@@ -21,6 +21,7 @@ using cuda::driver;
 
 struct Gpus {
   int count = 0;
+  int driver_version = 0;
   std::string why_none = "the driver reports no device";
 };
 
@@ -29,9 +30,8 @@ const Gpus& gpus() {
     Gpus result;
     try {
       driver().init(0);
-      int version = 0;
-      driver().version(&version);
-      jit::set_driver_version(version);
+      driver().version(&result.driver_version);
+      jit::set_driver_version(result.driver_version);
       driver().device_count(&result.count);
     } catch (const std::runtime_error& error) {
       result.why_none = error.what();
@@ -86,9 +86,10 @@ Device& open(std::string_view name) {
     const auto parsed = std::from_chars(name.data() + numbered_gpu.size(), end, ordinal);
     if (parsed.ec == std::errc() && parsed.ptr == end) return open_gpu(ordinal);
   }
-  throw std::invalid_argument(fmt::format(
-      "device = \"{}\" is unknown. Use \"cuda\", \"cuda:N\", \"emulator\" or one such as \"emulator:sm90\".",
-      name));
+  throw std::invalid_argument(
+      fmt::format("device = \"{}\" is unknown. Use \"cuda\", \"cuda:N\", \"emulator\" or one such as "
+                  "\"emulator:sm90\". A model, such as \"H100\", serves only to explain and compile.",
+                  name));
 }
 
 Device& open_gpu(int ordinal) {
@@ -102,6 +103,8 @@ Device& open_gpu(int ordinal) {
 }
 
 bool has_gpu() { return gpus().count > 0; }
+int gpu_count() { return gpus().count; }
+int driver_version() { return gpus().driver_version; }
 
 std::optional<int> ordinal_of(const void* pointer) {
   if (!has_gpu() || pointer == nullptr) return std::nullopt;

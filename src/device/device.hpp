@@ -117,6 +117,10 @@ Device& open(std::string_view name);
 Device& open_gpu(int ordinal);
 
 bool has_gpu();
+int gpu_count();
+
+/// The newest CUDA that the driver serves, such as 12060, or 0 if no driver starts.
+int driver_version();
 
 /// The GPU that holds `pointer`, or nothing for host memory.
 std::optional<int> ordinal_of(const void* pointer);

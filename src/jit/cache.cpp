@@ -26,8 +26,10 @@ using nlohmann::json;
 
 constexpr std::string_view entry_extension = ".kernel";
 
-fs::path kernel_folder() { return cache_directory() / "kernels"; }
-fs::path entry_path(const std::string& key) { return kernel_folder() / (key + std::string(entry_extension)); }
+fs::path kernel_folder(const fs::path& cache = cache_directory()) { return cache / "kernels"; }
+fs::path entry_path(const std::string& key, const fs::path& cache = cache_directory()) {
+  return kernel_folder(cache) / (key + std::string(entry_extension));
+}
 
 int64_t size_limit() {
   const std::string text = base::environment_variable("KUKRI_CACHE_MAX_MIB").value_or("1024");
@@ -46,10 +48,10 @@ struct File {
 };
 
 /// Most recently used first. Other processes may be removing them meanwhile.
-std::vector<File> files_with(std::string_view extension) {
+std::vector<File> files_with(std::string_view extension, const fs::path& cache = cache_directory()) {
   std::vector<File> files;
   std::error_code gone;
-  for (const auto& entry : fs::directory_iterator(kernel_folder(), gone)) {
+  for (const auto& entry : fs::directory_iterator(kernel_folder(cache), gone)) {
     if (entry.path().extension() != extension) continue;
     const File file{entry.path(), entry.last_write_time(gone), static_cast<int64_t>(entry.file_size(gone))};
     if (!gone) files.push_back(file);
@@ -65,9 +67,10 @@ bool trusted(const base::Descriptor& file) {
          (status.st_uid == ::geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-std::optional<json> read_record(const std::string& key) {
+std::optional<json> read_record(const std::string& key, const fs::path& cache) {
   try {
-    const base::Descriptor file(::open(entry_path(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), key);
+    const base::Descriptor file(::open(entry_path(key, cache).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK),
+                                key);
     if (!trusted(file)) return std::nullopt;
     const std::string bytes = file.read_all();
     const std::string record = bytes.substr(std::min(digest_length, bytes.size()));
@@ -77,6 +80,8 @@ std::optional<json> read_record(const std::string& key) {
     return std::nullopt;
   }
 }
+
+Binary to_binary(const json& record) { return {.bytes = record.at("bytes"), .log = record.at("log")}; }
 
 void trim(int64_t limit) {
   std::error_code gone;
@@ -100,11 +105,13 @@ fs::path cache_directory() {
   return fs::temp_directory_path() / ("kukri-cache-" + std::to_string(::geteuid()));
 }
 
-std::vector<CacheEntry> list_cache() {
+std::vector<fs::path> prebuilt_directories() { return base::search_path("KUKRI_PREBUILT_PATH"); }
+
+std::vector<CacheEntry> list_cache(const fs::path& cache) {
   std::vector<CacheEntry> entries;
-  for (const File& file : files_with(entry_extension)) {
+  for (const File& file : files_with(entry_extension, cache)) {
     const std::string key = file.path.stem();
-    if (const auto record = read_record(key)) {
+    if (const auto record = read_record(key, cache)) {
       entries.push_back(
           {.key = key, .name = record->at("name"), .target = record->at("target"), .bytes = file.bytes});
     }
@@ -118,11 +125,14 @@ int64_t clear_cache() {
 }
 
 std::optional<Binary> read_cache(const std::string& key) {
-  const auto record = read_record(key);
+  for (const fs::path& prebuilt : prebuilt_directories()) {
+    if (const auto record = read_record(key, prebuilt)) return to_binary(*record);
+  }
+  const auto record = read_record(key, cache_directory());
   if (!record) return std::nullopt;
   std::error_code read_only;
   fs::last_write_time(entry_path(key), fs::file_time_type::clock::now(), read_only);
-  return Binary{.bytes = record->at("bytes"), .log = record->at("log")};
+  return to_binary(*record);
 }
 
 bool write_cache(const std::string& key, const std::string& name, const std::string& target,

@@ -14,6 +14,9 @@ namespace kukri::jit {
 /// KUKRI_CACHE_DIR, else kukri/ under XDG_CACHE_HOME or ~/.cache. It may not exist yet.
 std::filesystem::path cache_directory();
 
+/// The caches in KUKRI_PREBUILT_PATH, which are searched first and never written.
+std::vector<std::filesystem::path> prebuilt_directories();
+
 struct CacheEntry {
   std::string key;
   std::string name;    ///< The kernel's.
@@ -22,7 +25,7 @@ struct CacheEntry {
 };
 
 /// The sound entries, most recently used first.
-std::vector<CacheEntry> list_cache();
+std::vector<CacheEntry> list_cache(const std::filesystem::path& cache = cache_directory());
 
 /// Removes the cached kernels, and no other file. Returns how many there were.
 int64_t clear_cache();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cctype>
+#include <chrono>
 #include <future>
 #include <map>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include <fmt/format.h>
 
 #include "base/parallel.hpp"
+#include "base/trace.hpp"
 #include "jit/cache.hpp"
 #include "jit/compiler.hpp"
 #include "jit/digest.hpp"
@@ -58,11 +60,18 @@ std::string cache_key(const Source& source, const Compiler& compiler) {
 }
 
 Binary fetch_or_compile(const std::string& key, const Source& source, const Compiler& compiler) {
-  if (auto cached = read_cache(key)) return std::move(*cached);
+  if (auto cached = read_cache(key)) {
+    base::log(fmt::format("found {} for {} in the cache", source.name, compiler.target_name));
+    return std::move(*cached);
+  }
   check_name(source.name);
   check_includes(source);
   ++compiles;
+  const base::ProfilerRange range(("compile " + source.name).c_str());
+  const auto start = std::chrono::steady_clock::now();
   Binary binary = compiler.run(source);
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  base::log(fmt::format("compiled {} for {} in {:.2f} s", source.name, compiler.target_name, taken.count()));
   if (!write_cache(key, source.name, compiler.target_name, binary)) {
     static std::once_flag warned;
     std::call_once(warned, [] {

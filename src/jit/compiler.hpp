@@ -1,6 +1,7 @@
 // The two compilers behind jit::compile.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <string>
 
@@ -17,5 +18,8 @@ struct Compiler {
 
 Compiler gpu_compiler(const Target& target);
 Compiler host_compiler(const Target& target);
+
+/// The program behind `host_compiler`. Throws std::runtime_error, saying how to get one, if there is none.
+std::filesystem::path find_host_compiler();
 
 }  // namespace kukri::jit

@@ -18,20 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path find_host_compiler() {
-  if (const auto chosen = base::environment_variable("KUKRI_CXX")) {
-    if (const auto program = base::find_program(*chosen)) return *program;
-    throw std::runtime_error(fmt::format(
-        "KUKRI_CXX = {} is not a program. Set it to a C++20 compiler, or unset it to use c++.", *chosen));
-  }
-  for (const char* name : {"c++", "g++", "clang++"}) {
-    if (const auto program = base::find_program(name)) return *program;
-  }
-  throw std::runtime_error(
-      "the emulator needs a C++20 compiler, and PATH has no c++, g++ or clang++. Install one, or set "
-      "KUKRI_CXX to its path.");
-}
-
 std::vector<std::string> compile_options(const Target& target) {
   // Kernels pun types as CUDA code does, and must round as they do on the GPU.
   std::vector<std::string> options{"-std=c++20",           "-O1",      "-ffp-contract=off",
@@ -74,6 +60,20 @@ Binary run_host_compiler(const fs::path& compiler, const std::vector<std::string
 }
 
 }  // namespace
+
+fs::path find_host_compiler() {
+  if (const auto chosen = base::environment_variable("KUKRI_CXX")) {
+    if (const auto program = base::find_program(*chosen)) return *program;
+    throw std::runtime_error(fmt::format(
+        "KUKRI_CXX = {} is not a program. Set it to a C++20 compiler, or unset it to use c++.", *chosen));
+  }
+  for (const char* name : {"c++", "g++", "clang++"}) {
+    if (const auto program = base::find_program(name)) return *program;
+  }
+  throw std::runtime_error(
+      "the emulator needs a C++20 compiler, and PATH has no c++, g++ or clang++. Install one, or set "
+      "KUKRI_CXX to its path.");
+}
 
 Compiler host_compiler(const Target& target) {
   const fs::path compiler = find_host_compiler();

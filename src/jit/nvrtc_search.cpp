@@ -26,8 +26,6 @@ std::mutex site_packages_mutex;
 Paths site_packages;
 std::atomic<int> driver_version;  // 0 until a GPU is opened
 
-std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
-
 bool is_file(const fs::path& path) {
   std::error_code unreadable;
   return fs::is_regular_file(path, unreadable);
@@ -123,6 +121,8 @@ std::optional<std::string> objection(int version, int arch) {
 }
 
 }  // namespace
+
+std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
 void add_site_packages(const fs::path& folder) {
   const std::scoped_lock lock(site_packages_mutex);

@@ -13,6 +13,9 @@ struct NvrtcLibrary {
   std::string identity;            ///< Equal for equal libraries, wherever they are installed.
 };
 
+/// "12.6" for 12060.
+std::string version_text(int version);
+
 /// Also look among NVIDIA's wheels in this site-packages folder.
 void add_site_packages(const std::filesystem::path& folder);
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/refuse.hpp"
+#include "base/trace.hpp"
 #include "ops/overlap.hpp"
 #include "ops/placement.hpp"
 #include "ops/programs.hpp"
@@ -70,6 +71,7 @@ void run(device::Device& device, const ops::Call& call, const Options& options, 
 }  // namespace
 
 void gemm(const Gemm& gemm) {
+  const base::ProfilerRange range("gemm");
   const Options& options = gemm.options;
   ops::Call call = ops::flatten(gemm);
   for (const ops::Argument& argument : call.arguments) {

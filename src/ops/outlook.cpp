@@ -4,9 +4,24 @@
 #include "ops/placement.hpp"
 
 namespace kukri {
+namespace {
+
+/// The GPU whose name has `model`, such as "H100", as a word.
+std::optional<device::Spec> find_model(const std::string& model) {
+  for (const device::Spec& spec : {device::h100()}) {
+    if ((spec.name + ' ').find(' ' + model + ' ') != std::string::npos) return spec;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 ops::Outlook::Outlook(const Gemm& gemm) : call(flatten(gemm)), problem(describe(call)) {
   check_overlaps(call);
+  if (const auto model = find_model(gemm.options.device)) {
+    spec = *model;
+    return;
+  }
   const Placement placement = place(call, gemm.options.device);
   device = placement.fallback ? nullptr : &placement.device;
   spec = device != nullptr ? device->spec() : device::h100();

@@ -8,12 +8,12 @@ namespace kukri::ops {
 struct Outlook {
   Call call;
   plan::Problem problem;
-  device::Device* device;  ///< Null with no GPU, when the plan is for an H100.
+  device::Device* device = nullptr;  ///< Null if the plan is for a GPU that is not here.
   device::Spec spec;
 
   explicit Outlook(const Gemm& gemm);
 
-  jit::Target target() const { return device != nullptr ? device->target() : jit::Target{}; }
+  jit::Target target() const { return device != nullptr ? device->target() : jit::Target{.arch = spec.arch}; }
 };
 
 }  // namespace kukri::ops

@@ -4,6 +4,9 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include <fmt/format.h>
+
+#include "base/trace.hpp"
 #include "ops/tuning_store.hpp"
 
 namespace kukri::ops {
@@ -46,9 +49,11 @@ std::shared_ptr<const Program> program_for(device::Device& device, const plan::P
     const std::scoped_lock lock(all.mutex);
     if (const auto found = all.by_key.find(key); found != all.by_key.end()) return found->second;
   }
+  const ChosenPlan chosen = plan_for(problem, device.spec(), config);
+  base::log(fmt::format("planned m={} n={} k={} batch={} on {}: {}", problem.m, problem.n, problem.k,
+                        problem.batches(), device.spec().name, to_string(plan::config_of(chosen, config))));
   // No lock is held during a compile, so other threads' calls go on.
-  auto program =
-      std::make_shared<const Program>(device, problem, plan_for(problem, device.spec(), config), config);
+  auto program = std::make_shared<const Program>(device, problem, chosen, config);
   const std::scoped_lock lock(all.mutex);
   if (all.by_key.size() >= most_programs) all.by_key.clear();
   return all.by_key.try_emplace(std::move(key), std::move(program)).first->second;

@@ -136,6 +136,34 @@ TEST(Cache, WarmsListsAndClears) {
   EXPECT_THAT(output_of("cache"), HasSubstr(": 0 (0 KiB)"));
 }
 
+TEST(Cache, ShipsKernelsForANamedGpu) {
+  const std::string warm = "cache warm --device H100 --m 1 --n 64 --k 64";
+  const test::ScopedCache shipped;
+  const test::ScopedVariable log("KUKRI_LOG", "1");
+  EXPECT_THAT(kukri(warm).error, testing::ContainsRegex("kukri: compiled .* for sm_90a in"));
+
+  const test::ScopedCache own;
+  const test::ScopedVariable path("KUKRI_PREBUILT_PATH", "/no/such/cache:" + shipped.folder.path().string());
+  EXPECT_THAT(output_of(warm), HasSubstr("(0 compiled now)"));
+  EXPECT_THAT(output_of("cache clear"), HasSubstr("removed: 0"));
+  EXPECT_THAT(output_of("info"), HasSubstr("1 usable kernels in " + shipped.folder.path().string()));
+  EXPECT_THAT(refusal_of("gemm --device H100 --m 1 --n 64 --k 64"), HasSubstr("only to explain and compile"));
+}
+
+TEST(Info, SaysWhatIsMissingAndHowToGetIt) {
+  EXPECT_THAT(output_of("info"), AllOf(HasSubstr("libnvrtc.so"), HasSubstr("Emulator  compiles with /")));
+  const test::ScopedVariable nvrtc("KUKRI_NVRTC", "/no/such/folder"), compiler("KUKRI_CXX", "g++-99");
+  EXPECT_THAT(output_of("info"), AllOf(HasSubstr("pip install nvidia-cuda-nvrtc"),
+                                       HasSubstr("Emulator  missing: KUKRI_CXX = g++-99")));
+}
+
+TEST(Log, ShowsEachNewPlanOnlyIfAsked) {
+  EXPECT_THAT(kukri("gemm --m 23 --n 16 --k 16").error, testing::Not(HasSubstr("planned")));
+  const test::ScopedVariable log("KUKRI_LOG", "1");
+  EXPECT_THAT(kukri("gemm --m 24 --n 16 --k 16").error, HasSubstr("kukri: planned m=24 n=16 k=16"));
+  EXPECT_THAT(kukri("gemm --m 24 --n 16 --k 16").error, testing::Not(HasSubstr("planned")));
+}
+
 TEST(Tune, ShowsProgressAndStoresTheWinner) {
   KUKRI_SKIP_WITHOUT_GPU();
   const test::ScopedCache cache;

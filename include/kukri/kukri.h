@@ -1,0 +1,59 @@
+/* Kukri from C, for programs that leave cuBLAS. Each entry takes the arguments of cuBLAS's, with a stream in
+ * place of the handle, and computes C = alpha·op(A)·op(B) + beta·C on column-major matrices. The matrices are
+ * all on one GPU or all on the host; alpha and beta may be in either place. Any thread may call. */
+#ifndef KUKRI_KUKRI_H
+#define KUKRI_KUKRI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum kukri_status {
+  KUKRI_SUCCESS = 0,
+  KUKRI_INVALID_ARGUMENT = 1, /* Nothing was written. */
+  KUKRI_OUT_OF_MEMORY = 2,    /* Of the host's. */
+  KUKRI_FAILURE = 3           /* A compiler, the driver or the GPU is missing, or failed. */
+};
+
+/* These have the values of cublasOperation_t and cudaDataType, which may be passed in their place. */
+enum { KUKRI_OP_N = 0, KUKRI_OP_T = 1, KUKRI_OP_C = 2 };
+enum { KUKRI_FP32 = 0, KUKRI_FP64 = 1, KUKRI_FP16 = 2, KUKRI_BF16 = 14 };
+
+/* What went wrong in this thread's last call that failed. Valid until its next one fails. */
+const char* kukri_last_error(void);
+
+/* alpha and beta point to floats, or to doubles if A is fp64. `stream` is a cudaStream_t. */
+enum kukri_status kukri_gemm_ex(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k,
+                                const void* alpha, const void* a, int a_type, int64_t lda, const void* b,
+                                int b_type, int64_t ldb, const void* beta, void* c, int c_type, int64_t ldc);
+
+enum kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int transb, int64_t m, int64_t n,
+                                                int64_t k, const void* alpha, const void* a, int a_type,
+                                                int64_t lda, int64_t stride_a, const void* b, int b_type,
+                                                int64_t ldb, int64_t stride_b, const void* beta, void* c,
+                                                int c_type, int64_t ldc, int64_t stride_c,
+                                                int64_t batch_count);
+
+/* The entries for one type, which alpha and beta have too. C has no fp16, so those pointers are untyped. */
+#define KUKRI_DECLARE_GEMM(letter, Element)                                                              \
+  enum kukri_status kukri_##letter##gemm(void* stream, int transa, int transb, int64_t m, int64_t n,     \
+                                         int64_t k, const Element* alpha, const Element* a, int64_t lda, \
+                                         const Element* b, int64_t ldb, const Element* beta, Element* c, \
+                                         int64_t ldc);                                                   \
+  enum kukri_status kukri_##letter##gemm_strided_batched(                                                \
+      void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,       \
+      const Element* a, int64_t lda, int64_t stride_a, const Element* b, int64_t ldb, int64_t stride_b,  \
+      const Element* beta, Element* c, int64_t ldc, int64_t stride_c, int64_t batch_count)
+
+KUKRI_DECLARE_GEMM(h, void);   /* kukri_hgemm, kukri_hgemm_strided_batched */
+KUKRI_DECLARE_GEMM(s, float);  /* kukri_sgemm, kukri_sgemm_strided_batched */
+KUKRI_DECLARE_GEMM(d, double); /* kukri_dgemm, kukri_dgemm_strided_batched */
+#undef KUKRI_DECLARE_GEMM
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

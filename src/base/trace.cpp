@@ -1,0 +1,48 @@
+#include "base/trace.hpp"
+
+#include <fmt/format.h>
+
+#include "base/environment.hpp"
+
+#ifdef KUKRI_NVTX
+#include <nvtx3/nvToolsExt.h>
+#endif
+
+namespace kukri::base {
+
+void log(std::string_view line) {
+  if (environment_variable("KUKRI_LOG").value_or("0") != "0") fmt::print(stderr, "kukri: {}\n", line);
+}
+
+#ifdef KUKRI_NVTX
+
+namespace {
+
+nvtxDomainHandle_t domain() {
+  static const nvtxDomainHandle_t kukri = nvtxDomainCreateA("kukri");
+  return kukri;
+}
+
+}  // namespace
+
+bool has_profiler_ranges() { return true; }
+
+ProfilerRange::ProfilerRange(const char* name) {
+  const nvtxEventAttributes_t range{.version = NVTX_VERSION,
+                                    .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                    .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                    .message = {.ascii = name}};
+  nvtxDomainRangePushEx(domain(), &range);
+}
+
+ProfilerRange::~ProfilerRange() { nvtxDomainRangePop(domain()); }
+
+#else
+
+bool has_profiler_ranges() { return false; }
+ProfilerRange::ProfilerRange(const char* /*name*/) {}
+ProfilerRange::~ProfilerRange() = default;
+
+#endif
+
+}  // namespace kukri::base

@@ -1,0 +1,161 @@
+// The C interface: BLAS's arguments as views, and exceptions as status codes.
+#include <algorithm>
+#include <new>
+
+#include "base/refuse.hpp"
+#include "device/device.hpp"
+#include "kukri/gemm.hpp"
+#include "kukri/kukri.h"
+
+namespace kukri {
+namespace {
+
+using base::refuse;
+
+thread_local std::string last_error;
+
+struct Matrices {
+  const void* data;
+  int type;
+  int64_t pitch;
+  int64_t batch_stride;
+  int operation = KUKRI_OP_N;
+};
+
+struct BlasCall {
+  void* stream;
+  int64_t m, n, k, batch_count;
+  const void* alpha;
+  const void* beta;
+  int scalar_type;
+  Matrices a, b, c;
+};
+
+DType to_dtype(int type, char name) {
+  switch (type) {
+    case KUKRI_FP16:
+      return DType::f16;
+    case KUKRI_BF16:
+      return DType::bf16;
+    case KUKRI_FP32:
+      return DType::f32;
+    case KUKRI_FP64:
+      return DType::f64;
+    default:
+      refuse("{}_type = {} is not KUKRI_FP16, KUKRI_BF16, KUKRI_FP32 or KUKRI_FP64.", name, type);
+  }
+}
+
+/// op(X), which is `rows` by `columns`.
+View to_view(const Matrices& x, char name, int64_t batch_count, int64_t rows, int64_t columns) {
+  if (x.operation < KUKRI_OP_N || x.operation > KUKRI_OP_C) {
+    refuse("trans{} = {} is not KUKRI_OP_N, KUKRI_OP_T or KUKRI_OP_C.", name, x.operation);
+  }
+  const bool transposed = x.operation != KUKRI_OP_N;
+  if (transposed) std::swap(rows, columns);
+  if (x.pitch < std::max<int64_t>(rows, 1)) {
+    refuse("ld{} = {}, but must be at least {}: each column of {} has {} elements.", name, x.pitch,
+           std::max<int64_t>(rows, 1), name, rows);
+  }
+  const View stored(const_cast<void*>(x.data), to_dtype(x.type, name), {batch_count, rows, columns},
+                    {x.batch_stride, 1, x.pitch});
+  return transposed ? stored.transposed() : stored;
+}
+
+/// One in host memory is read now, and one on a GPU when the kernel runs.
+Scalar to_scalar(const void* pointer, int type, std::string_view name) {
+  if (pointer == nullptr) refuse("{} is a null pointer, but must point to a number.", name);
+  if (device::ordinal_of(pointer)) return View(const_cast<void*>(pointer), to_dtype(type, 'a'), {}, {});
+  if (type == KUKRI_FP16) return convert<float>(*static_cast<const half*>(pointer));
+  return type == KUKRI_FP64 ? *static_cast<const double*>(pointer) : *static_cast<const float*>(pointer);
+}
+
+void multiply(const BlasCall& call) {
+  for (const auto& [name, extent] :
+       {std::pair{"m", call.m}, {"n", call.n}, {"k", call.k}, {"batch_count", call.batch_count}}) {
+    if (extent < 0) refuse("{} = {}, but must be 0 or more.", name, extent);
+  }
+  const View a = to_view(call.a, 'a', call.batch_count, call.m, call.k);
+  const View b = to_view(call.b, 'b', call.batch_count, call.k, call.n);
+  const View c = to_view(call.c, 'c', call.batch_count, call.m, call.n);
+  gemm(a, b, c,
+       {.alpha = to_scalar(call.alpha, call.scalar_type, "alpha"),
+        .c = c,
+        .beta = to_scalar(call.beta, call.scalar_type, "beta"),
+        .stream = call.stream});
+}
+
+kukri_status run(const BlasCall& call) noexcept {
+  const auto fail = [](kukri_status status, const std::exception& error) {
+    last_error = error.what();
+    return status;
+  };
+  try {
+    multiply(call);
+    return KUKRI_SUCCESS;
+  } catch (const std::invalid_argument& error) {
+    return fail(KUKRI_INVALID_ARGUMENT, error);
+  } catch (const std::bad_alloc& error) {
+    return fail(KUKRI_OUT_OF_MEMORY, error);
+  } catch (const std::exception& error) {
+    return fail(KUKRI_FAILURE, error);
+  }
+}
+
+}  // namespace
+}  // namespace kukri
+
+const char* kukri_last_error() { return kukri::last_error.c_str(); }
+
+kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int transb, int64_t m, int64_t n,
+                                           int64_t k, const void* alpha, const void* a, int a_type,
+                                           int64_t lda, int64_t stride_a, const void* b, int b_type,
+                                           int64_t ldb, int64_t stride_b, const void* beta, void* c,
+                                           int c_type, int64_t ldc, int64_t stride_c, int64_t batch_count) {
+  return kukri::run({stream,
+                     m,
+                     n,
+                     k,
+                     batch_count,
+                     alpha,
+                     beta,
+                     a_type == KUKRI_FP64 ? KUKRI_FP64 : KUKRI_FP32,
+                     {a, a_type, lda, stride_a, transa},
+                     {b, b_type, ldb, stride_b, transb},
+                     {c, c_type, ldc, stride_c}});
+}
+
+kukri_status kukri_gemm_ex(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k,
+                           const void* alpha, const void* a, int a_type, int64_t lda, const void* b,
+                           int b_type, int64_t ldb, const void* beta, void* c, int c_type, int64_t ldc) {
+  return kukri_gemm_strided_batched_ex(stream, transa, transb, m, n, k, alpha, a, a_type, lda, 0, b, b_type,
+                                       ldb, 0, beta, c, c_type, ldc, 0, 1);
+}
+
+#define KUKRI_DEFINE_GEMM(letter, Element, type)                                                           \
+  kukri_status kukri_##letter##gemm_strided_batched(                                                       \
+      void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,         \
+      const Element* a, int64_t lda, int64_t stride_a, const Element* b, int64_t ldb, int64_t stride_b,    \
+      const Element* beta, Element* c, int64_t ldc, int64_t stride_c, int64_t batch_count) {               \
+    return kukri::run({stream,                                                                             \
+                       m,                                                                                  \
+                       n,                                                                                  \
+                       k,                                                                                  \
+                       batch_count,                                                                        \
+                       alpha,                                                                              \
+                       beta,                                                                               \
+                       type,                                                                               \
+                       {a, type, lda, stride_a, transa},                                                   \
+                       {b, type, ldb, stride_b, transb},                                                   \
+                       {c, type, ldc, stride_c}});                                                         \
+  }                                                                                                        \
+  kukri_status kukri_##letter##gemm(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, \
+                                    const Element* alpha, const Element* a, int64_t lda, const Element* b, \
+                                    int64_t ldb, const Element* beta, Element* c, int64_t ldc) {           \
+    return kukri_##letter##gemm_strided_batched(stream, transa, transb, m, n, k, alpha, a, lda, 0, b, ldb, \
+                                                0, beta, c, ldc, 0, 1);                                    \
+  }
+
+KUKRI_DEFINE_GEMM(h, void, KUKRI_FP16)
+KUKRI_DEFINE_GEMM(s, float, KUKRI_FP32)
+KUKRI_DEFINE_GEMM(d, double, KUKRI_FP64)
