@@ -15,7 +15,7 @@ target_link_libraries(kukri_python PRIVATE kukri_cli)
 target_link_options(kukri_python PRIVATE LINKER:--exclude-libs,ALL)
 install(TARGETS kukri_python LIBRARY DESTINATION kukri COMPONENT python)
 
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kukri kukri/*.py kukri/*.pyi kukri/py.typed)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kukri kukri/*.py kukri/*.pyi kukri/py.typed)
 foreach(file IN LISTS files)
   configure_file(kukri/${file} ${package}/${file} COPYONLY)
 endforeach()

@@ -59,7 +59,7 @@ nb::tuple to_tuple(const Axes& axes) {
 }
 
 Array::Array(nb::handle object, std::string_view name, Use use) : framework_(framework_of(object)) {
-  if (framework_.is_none()) refuse_kind(name, object, "a torch.Tensor or a numpy.ndarray");
+  if (framework_.is_none()) refuse_kind(name, object, "a torch, NumPy or CuPy array (or JAX's, if a is)");
   const auto fields = nb::borrow<nb::tuple>(framework_.attr(shared->read)(object, name, use == Use::write));
   if (const size_t rank = nb::borrow<nb::tuple>(fields[3]).size(); rank > max_rank) {
     throw std::invalid_argument(fmt::format(
@@ -71,6 +71,8 @@ Array::Array(nb::handle object, std::string_view name, Use use) : framework_(fra
   gpu_ = nb::cast<int>(fields[5]);
 }
 
+bool Array::allocates() const { return nb::hasattr(framework_, shared->empty); }
+
 Array Array::empty(const Axes& shape, DType type) const {
   const auto fields =
       nb::borrow<nb::tuple>(framework_.attr(shared->empty)(owner_, to_tuple(shape), name_of(type)));
@@ -80,7 +82,7 @@ Array Array::empty(const Axes& shape, DType type) const {
   return result;
 }
 
-void* Array::stream() const { return to_pointer(framework_.attr(shared->stream)(gpu_)); }
+void* Array::stream() const { return to_pointer(framework_.attr(shared->stream)(owner_, gpu_)); }
 
 void Array::mark_written() const { framework_.attr(shared->mark_written)(owner_); }
 
@@ -93,7 +95,7 @@ std::variant<bool, int64_t, double, Array> to_operand(nb::handle object, std::st
         fmt::format("{} = {} overflows 64 bits. Write it as a float.", name, nb::str(object).c_str()));
   }
   if (framework_of(object).is_none())
-    refuse_kind(name, object, "a number, a torch.Tensor or a numpy.ndarray");
+    refuse_kind(name, object, "a number, or a torch, NumPy or CuPy array (or JAX's, if a is)");
   Array array(object, name);
   const bool is_number = array.view().rank() == 0 && !array.on_gpu() && array.view().data != nullptr;
   if (is_number) return to_operand(array.owner().attr("item")(), name);

@@ -32,6 +32,9 @@ class Array {
   /// The object that keeps the view's memory alive.
   const nb::object& owner() const { return owner_; }
 
+  /// Whether the framework has `empty`.
+  bool allocates() const;
+
   /// A new, packed array of the same framework and device, ordered on `stream()`.
   Array empty(const Axes& shape, DType type) const;
 

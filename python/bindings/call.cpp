@@ -15,6 +15,14 @@ nb::tuple as_tuple(nb::handle object) {
   return nb::isinstance<nb::tuple>(object) ? nb::borrow<nb::tuple>(object) : nb::make_tuple(object);
 }
 
+nb::list describe_results(const Call& call) {
+  nb::list results;
+  for (const Store& result : call.gemm().stores) {
+    results.append(nb::make_tuple(to_tuple(result.to.shape), std::string(name_of(result.to.dtype))));
+  }
+  return results;
+}
+
 /// Binds `use` as a function of matmul's arguments, in order, which the Python side names and documents.
 template <class Use>
 void define(nb::module_& module, const char* name, Use use) {
@@ -129,6 +137,8 @@ nb::object Call::run() && {
   }
   if (a_.on_gpu()) {
     gemm_.options.stream = a_.stream();
+  }
+  if (a_.on_gpu() && a_.allocates()) {
     gemm_.options.workspace.allocate = [this](int64_t bytes) {
       const nb::gil_scoped_acquire gil;
       return keep(a_.empty({bytes}, DType::u8)).data;
@@ -146,7 +156,8 @@ nb::object Call::run() && {
 }
 
 void bind_call(nb::module_& module) {
-  const nb::class_<Call> type(module, "Call", "The arguments of a product, read but not run.");
+  nb::class_<Call>(module, "Call", "The arguments of a product, read but not run.")
+      .def_prop_ro("results", describe_results, "The shape and type of each result.");
   define(module, "describe", [](Call&& call) { return std::move(call); });
   define(module, "matmul", [](Call&& call) { return std::move(call).run(); });
 }

@@ -3,12 +3,15 @@
 y = kukri.matmul(x, w, epilogue=lambda acc: kukri.gelu(acc + bias))
 """
 
+import importlib
 import sys
+from types import ModuleType
 
 from kukri import _core, cache, layout
 from kukri._config import Config
-from kukri._core import Call, Expr, Function, __version__
+from kukri._core import Call, Expr, __version__
 from kukri._epilogue import (
+    Function,
     abs,
     argmax,
     argmin,
@@ -89,6 +92,14 @@ __all__ = [
     "warm",
     "where",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`kukri.torch` imports torch, so it waits until it is asked for."""
+    if name != "torch":
+        raise AttributeError(f"module 'kukri' has no attribute {name!r}")
+    return importlib.import_module("kukri.torch")
+
 
 # NVIDIA's wheel of NVRTC may be in any folder that Python imports from.
 for _folder in filter(None, sys.path):

@@ -6,12 +6,14 @@ before one of its arrays arrives.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import math
 import sys
 from typing import Any, Protocol, TypeAlias
 
 Array: TypeAlias = Any
-"""A torch.Tensor or a numpy.ndarray."""
+"""An array of torch, NumPy, CuPy or JAX."""
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -21,7 +23,7 @@ Description: TypeAlias = tuple[Array, int, str, Shape, Shape, int]
 HOST = -1
 
 # Kukri's name for each element type, and the name that torch and NumPy share.
-_DTYPES = {
+DTYPES = {
     "fp16": "float16",
     "bf16": "bfloat16",
     "fp32": "float32",
@@ -35,14 +37,20 @@ _DTYPES = {
 }
 
 
+class NeedsGradient(ValueError):
+    """An array's gradient is wanted, and a direct launch would lose it."""
+
+
 class Framework(Protocol):
+    """One that can allocate also has `empty(like, shape, dtype)`.
+
+    That gives a new row-major array on the device of `like`, and its address.
+    """
+
     def read(self, array: Array, name: str, writing: bool) -> Description:
         """Describes the argument `name`. An input may be replaced by a copy, an output never."""
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
-        """A new row-major array on the device of `like`, and its address."""
-
-    def stream(self, gpu: int) -> int:
+    def stream(self, array: Array, gpu: int) -> int:
         """The cudaStream_t on which the framework now orders its work and its allocations."""
 
     def mark_written(self, array: Array) -> None:
@@ -50,7 +58,7 @@ class Framework(Protocol):
 
 
 def _unknown_dtype(name: str, dtype: object) -> TypeError:
-    return TypeError(f"{name} has type {dtype}. Convert it to one of {', '.join(_DTYPES.values())}.")
+    return TypeError(f"{name} has type {dtype}. Convert it to one of {', '.join(DTYPES.values())}.")
 
 
 class _Torch:
@@ -59,13 +67,13 @@ class _Torch:
 
         self._torch = torch
         self._strided = torch.strided
-        self._dtypes = {ours: getattr(torch, theirs) for ours, theirs in _DTYPES.items()}
+        self._dtypes = {ours: getattr(torch, theirs) for ours, theirs in DTYPES.items()}
         self._names = {dtype: name for name, dtype in self._dtypes.items()}
 
     def read(self, array: Array, name: str, writing: bool) -> Description:
         if array.requires_grad and self._torch.is_grad_enabled():
-            raise ValueError(
-                f"{name} requires grad, and Kukri computes no gradients. "
+            raise NeedsGradient(
+                f"{name} requires grad, which this call cannot give it. "
                 "Call it under torch.no_grad(), or detach() the tensor."
             )
         if array.layout is not self._strided or array.is_nested:
@@ -88,12 +96,18 @@ class _Torch:
         array = like.new_empty(shape, dtype=self._dtypes[dtype])
         return array, array.data_ptr()
 
-    def stream(self, gpu: int) -> int:
+    def stream(self, array: Array, gpu: int) -> int:
         # torch.cuda.current_stream() builds an object, and takes longer than all the rest.
         return self._torch._C._cuda_getCurrentRawStream(gpu)
 
     def mark_written(self, array: Array) -> None:
         self._torch.autograd.graph.increment_version(array)
+
+
+def _numpy_name(dtype: str) -> str:
+    if dtype == "bf16":
+        import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
+    return DTYPES[dtype]
 
 
 class _NumPy:
@@ -103,7 +117,7 @@ class _NumPy:
         self._numpy = numpy
 
     def read(self, array: Array, name: str, writing: bool) -> Description:
-        if array.dtype.name not in _DTYPES.values():
+        if array.dtype.name not in DTYPES.values():
             raise _unknown_dtype(name, array.dtype)
         if hasattr(array, "mask"):
             raise TypeError(f"{name} is a masked array, whose mask would be lost. Pass {name}.filled(0).")
@@ -123,22 +137,75 @@ class _NumPy:
         return array, array.ctypes.data, array.dtype.name, array.shape, strides, HOST
 
     def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
-        if dtype == "bf16":
-            import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
-        array = self._numpy.empty(shape, _DTYPES[dtype])
+        array = self._numpy.empty(shape, _numpy_name(dtype))
         return array, array.ctypes.data
 
-    def stream(self, gpu: int) -> int:
+    def stream(self, array: Array, gpu: int) -> int:
         return 0
 
     def mark_written(self, array: Array) -> None:
         """NumPy keeps no such record."""
 
 
+class _CuPy:
+    def __init__(self) -> None:
+        import cupy
+
+        self._cupy = cupy
+
+    def read(self, array: Array, name: str, writing: bool) -> Description:
+        if array.dtype.name not in DTYPES.values():
+            raise _unknown_dtype(name, array.dtype)
+        size = array.itemsize
+        if any(offset % size for offset in (array.data.ptr, *array.strides)):
+            raise ValueError(f"{name}'s elements are not {size}-byte aligned. Pass an ordinary array.")
+        strides = tuple(stride // size for stride in array.strides)
+        return array, array.data.ptr, array.dtype.name, array.shape, strides, array.device.id
+
+    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+        with like.device:
+            array = self._cupy.empty(shape, _numpy_name(dtype))
+        return array, array.data.ptr
+
+    def stream(self, array: Array, gpu: int) -> int:
+        with array.device:
+            return int(self._cupy.cuda.get_current_stream().ptr)
+
+    def mark_written(self, array: Array) -> None:
+        """CuPy keeps no such record."""
+
+
+@dataclasses.dataclass
+class LentBuffer:
+    """Row-major GPU memory, which a runtime such as XLA lends for the work of one call on `stream`."""
+
+    address: int
+    dtype: str
+    shape: Shape
+    stream: int
+
+
+class _Lender:
+    """It allocates nothing, so results need `out`, and workspace comes from Kukri's own pool."""
+
+    def read(self, array: Array, name: str, writing: bool) -> Description:
+        strides = tuple(math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
+        # Any GPU's number will do: the library finds the GPU from the address, and the stream is given.
+        return array, array.address, array.dtype, array.shape, strides, 0
+
+    def stream(self, array: Array, gpu: int) -> int:
+        return int(array.stream)
+
+    def mark_written(self, array: Array) -> None:
+        """The lender knows which buffers are results."""
+
+
 _FRAMEWORKS: list[tuple[str, str, type[Framework]]] = [
     ("torch", "Tensor", _Torch),
     ("numpy", "ndarray", _NumPy),
     ("numpy", "generic", _NumPy),
+    ("cupy", "ndarray", _CuPy),
+    (__name__, "LentBuffer", _Lender),
 ]
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
+import operator
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,3 +44,26 @@ class Config:
             if getattr(self, field.name) != field.default
         )
         return f"Config({', '.join(given)})"
+
+
+_FIELDS = [field.name for field in dataclasses.fields(Config)]
+
+
+def _literal(value: Any) -> object:
+    """NumPy's integers print as calls."""
+    if isinstance(value, (tuple, list)):
+        return tuple(_literal(item) for item in value)
+    return value if value is None or isinstance(value, (bool, str)) else operator.index(value)
+
+
+def to_text(config: Config | None) -> str:
+    """For a traced graph, which holds text but no objects."""
+    if config is None:
+        return ""
+    if not isinstance(config, Config):
+        raise TypeError(f"config is of type {type(config).__name__}, but must be a kukri.Config.")
+    return str([_literal(getattr(config, name)) for name in _FIELDS])
+
+
+def from_text(text: str) -> Config | None:
+    return Config(*ast.literal_eval(text)) if text else None

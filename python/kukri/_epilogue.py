@@ -2,16 +2,42 @@
 
 from __future__ import annotations
 
+import json
 import operator
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
 
 from kukri import _core
 from kukri._arrays import Array
-from kukri._core import Expr, apply
+from kukri._core import Expr
+from kukri._recipe import Symbol, is_recording, quote
 
 Operand: TypeAlias = Expr | float | Array
 Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def _symbol(operation: str, arguments: Sequence[Operand], detail: str = "null") -> Expr:
+    return cast(Expr, Symbol(operation, arguments, detail))
+
+
+def apply(operation: str, *arguments: Operand) -> Expr:
+    return _symbol(operation, arguments) if is_recording() else _core.apply(operation, *arguments)
+
+
+class Function:
+    """An elementwise function of your own, from floats to a float, in device C++.
+
+    softsign = Function("softsign", ["x"], "return x / (1 + fabsf(x));")
+    """
+
+    def __init__(self, name: str, parameters: Sequence[str], body: str) -> None:
+        self._function = _core.Function(name, parameters, body)
+        self._definition = json.dumps([name, list(parameters), body])
+
+    def __call__(self, *arguments: Operand) -> Expr:
+        if is_recording():
+            return _symbol("function", arguments, self._definition)
+        return self._function(*arguments)
 
 
 def abs(x: Operand) -> Expr:
@@ -102,12 +128,12 @@ def where(condition: Operand, x: Operand, y: Operand) -> Expr:
 
 def row_index(like: Expr) -> Expr:
     """Each element's row in the product. `like` is any expression of the product's shape."""
-    return _core.row_index(like)
+    return _symbol("row_index", [like]) if is_recording() else _core.row_index(like)
 
 
 def column_index(like: Expr) -> Expr:
     """Each element's column in the product. `like` is any expression of the product's shape."""
-    return _core.column_index(like)
+    return _symbol("column_index", [like]) if is_recording() else _core.column_index(like)
 
 
 def _reduce(reduction: str, x: Expr, axis: Axis, keepdims: bool) -> Expr:
@@ -116,14 +142,15 @@ def _reduce(reduction: str, x: Expr, axis: Axis, keepdims: bool) -> Expr:
             f"{reduction} drops its axis, and its result cannot be fused further, so keepdims must be False. "
             "Return it from the epilogue and finish in a second step, or use kukri.reduce_groups."
         )
-    if axis is None:
-        return _core.reduce(reduction, x, [])
-    axes = axis if isinstance(axis, tuple | list) else (axis,)
+    axes = () if axis is None else axis if isinstance(axis, (tuple, list)) else (axis,)
     if not all(hasattr(one, "__index__") for one in axes):
         raise TypeError(f"{reduction}'s axis = {axis!r}, but must be an integer, a tuple of them or None.")
-    if not axes:
+    if not axes and axis is not None:
         raise ValueError(f"{reduction}'s axis = () reduces nothing. Name an axis, or give None for all.")
-    return _core.reduce(reduction, x, [operator.index(one) for one in axes])
+    indices = [operator.index(one) for one in axes]
+    if is_recording():
+        return _symbol("reduce", [x], f'["{reduction}",{indices}]')
+    return _core.reduce(reduction, x, indices)
 
 
 def sum(x: Expr, axis: Axis = None, *, keepdims: bool = False) -> Expr:
@@ -162,41 +189,45 @@ def reduce_groups(reduction: str, x: Expr, columns: int) -> Expr:
     `reduction` is "sum", "max", "min" or "logsumexp", and `columns` is 16, 32, 64 or 128. Unlike that
     of a whole row or column, the result can be used further.
     """
+    if is_recording():
+        return _symbol("reduce_groups", [x], f"[{quote(reduction, 'reduction')},{operator.index(columns)}]")
     return _core.reduce_groups(reduction, x, columns)
 
 
 # For `tensor + expression`, torch names its own method. These are the expression's that do the same.
-_REFLECTED: dict[str, Callable[[Expr, Operand], Expr]] = {
-    "add": Expr.__radd__,
-    "sub": Expr.__rsub__,
-    "mul": Expr.__rmul__,
-    "div": Expr.__rtruediv__,
-    "lt": Expr.__gt__,
-    "le": Expr.__ge__,
-    "gt": Expr.__lt__,
-    "ge": Expr.__le__,
-    "eq": Expr.__eq__,
-    "ne": Expr.__ne__,
-    "__and__": Expr.__rand__,
-    "__or__": Expr.__ror__,
+_REFLECTED = {
+    "add": "__radd__",
+    "sub": "__rsub__",
+    "mul": "__rmul__",
+    "div": "__rtruediv__",
+    "pow": "__rpow__",
+    "lt": "__gt__",
+    "le": "__ge__",
+    "gt": "__lt__",
+    "ge": "__le__",
+    "eq": "__eq__",
+    "ne": "__ne__",
+    "__and__": "__rand__",
+    "__or__": "__ror__",
 }
 
 
-def _torch_function(cls: type, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Expr:
+def _torch_function(cls: type, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
     """Without this, torch gets to the reflected operator by way of a C++ exception, which takes 10 µs."""
     reflected = _REFLECTED.get(function.__name__)
-    if reflected is None or kwargs or not isinstance(args[-1], Expr):
+    if reflected is None or kwargs or not isinstance(args[-1], cls):
         raise TypeError(
             f"torch's {function.__name__} cannot take an epilogue's expression. "
             "Write operators and Kukri's functions, such as kukri.relu and kukri.where."
         )
     left, right = args
-    return reflected(right, left)
+    return getattr(right, reflected)(left)
 
 
-# As on NumPy's arrays, these are methods too.
-for _method in (sum, max, min, argmax, argmin, logsumexp, clip):
-    setattr(Expr, _method.__name__, _method)
+for _class in (Expr, Symbol):
+    # As on NumPy's arrays, these are methods too.
+    for _method in (sum, max, min, argmax, argmin, logsumexp, clip):
+        setattr(_class, _method.__name__, _method)
+    _class.__torch_function__ = classmethod(_torch_function)  # type: ignore[union-attr]
 
-Expr.__torch_function__ = classmethod(_torch_function)
 Expr.__array_ufunc__ = None  # NumPy then leaves `array + expression` to the expression.

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from kukri import _core
-from kukri._arrays import Array
+from kukri._arrays import Array, NeedsGradient
 from kukri._config import Config
 
 Epilogue: TypeAlias = Callable[..., _core.Expr | Sequence[_core.Expr]]
+
+
+def _torch_must_see(torch: Any, a: Array, b: object) -> bool:
+    """Whether torch is compiling, casting or recording this call, which a direct launch would bypass."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    plain = (torch.Tensor, torch.nn.Parameter, tuple)
+    return bool(
+        type(a) not in plain
+        or (type(b) not in plain and isinstance(b, torch.Tensor))
+        or ((a.requires_grad or getattr(b, "requires_grad", False)) and torch.is_grad_enabled())
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
 
 
 def matmul(
@@ -28,7 +45,8 @@ def matmul(
     """Computes epilogue(alpha·a·b + beta·c), with shapes as in numpy.matmul.
 
     GPU arrays are multiplied where they are, on the framework's current stream. Host arrays are copied
-    to a GPU and back, or multiplied by the emulator if there is none.
+    to a GPU and back, or multiplied by the emulator if there is none. With torch, the call is
+    differentiable, and takes part in autocast and torch.compile.
 
     Args:
         a: M×K, fp16 or bf16, with any strides. Leading axes are a batch.
@@ -39,7 +57,7 @@ def matmul(
         alpha: A number, or an array of one element that is read when the kernel runs.
         beta: Like alpha. It is 1 if `c` is given; at 0, `c` is ignored.
         epilogue: A function from the unrounded result, an `Expr`, to one expression or a tuple of them.
-            It is called once in every call, so it sees current values.
+            It is called in every call, so it sees current values.
         config: Overrides for the planner.
         device: "cuda", "cuda:1" or "emulator". By default, where the arrays are.
 
@@ -51,7 +69,23 @@ def matmul(
         TypeError: An argument is the wrong kind of object.
         RuntimeError: A compiler or GPU is missing, or failed.
     """
-    return _core.matmul(a, b, out, out_dtype, c, alpha, beta, epilogue, config, device)
+    arguments = (a, b, out, out_dtype, c, alpha, beta, epilogue, config, device)
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(a, torch.Tensor):
+        jax = sys.modules.get("jax")
+        if jax is not None and isinstance(a, jax.Array):
+            from kukri._jax import matmul as jax_matmul
+
+            return jax_matmul(*arguments)
+        return _core.matmul(*arguments)
+    if not _torch_must_see(torch, a, b):
+        try:
+            return _core.matmul(*arguments)
+        except NeedsGradient:
+            pass  # Only tracing the epilogue shows that one of its operands wants a gradient.
+    from kukri.torch._call import matmul as torch_matmul
+
+    return torch_matmul(*arguments)
 
 
 def describe(a: Array, b: Array | tuple[Array, Array], **options: Any) -> _core.Call:

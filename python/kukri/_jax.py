@@ -1,0 +1,95 @@
+"""kukri.matmul on JAX's arrays, eagerly and inside jit: a callback that XLA gives its buffers and stream."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+import jax
+import numpy
+from jax.experimental.buffer_callback import buffer_callback
+
+from kukri import _config, _core, _recipe
+from kukri._arrays import DTYPES, Array, LentBuffer, dtype_name
+
+_DLPACK_CPU = 1
+
+
+def _lend(context: Any, buffer: Any) -> Array:
+    if buffer.__dlpack_device__()[0] == _DLPACK_CPU:
+        return numpy.asarray(buffer)
+    address, _ = buffer.__cuda_array_interface__["data"]
+    return LentBuffer(address, buffer.dtype.name, tuple(buffer.shape), context.stream)
+
+
+def _stand_in(x: Array) -> Array:
+    return numpy.broadcast_to(numpy.zeros((), x.dtype), x.shape)
+
+
+def _multiply(
+    a: Array,
+    bs: tuple[Array, ...],
+    arrays: list[Array],
+    *,
+    recipe: str,
+    numbers: str,
+    out_dtype: str | None,
+    config: str,
+    device: str | None,
+) -> list[Array]:
+    def arguments(convert: Any, inputs: Any, out: Any) -> tuple[Any, ...]:
+        a, bs, arrays = inputs
+        epilogue = _recipe.to_epilogue(recipe, [convert(x) for x in arrays], json.loads(numbers))
+        return convert(a), tuple(map(convert, bs)), out, out_dtype, None, 1, None, epilogue
+
+    def launch(context: Any, results: list[Any], *buffers: Any) -> None:
+        lend = functools.partial(_lend, context)
+        out = tuple(map(lend, results))
+        _core.matmul(*arguments(lend, buffers, out), _config.from_text(config), device)
+
+    call = _core.describe(*arguments(_stand_in, (a, bs, arrays), None), None, "H100")
+    _core.explain(call)  # It refuses bad arguments now. From the callback, XLA would raise its own error.
+    types = [
+        jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(DTYPES[dtype]))
+        for shape, dtype in call.results
+    ]
+    results: list[Array] = buffer_callback(launch, types, vmap_method="sequential")(a, bs, arrays)
+    return results
+
+
+_compiled = jax.jit(_multiply, static_argnames=["recipe", "numbers", "out_dtype", "config", "device"])
+
+
+def matmul(
+    a: Array,
+    b: Any,
+    out: Any,
+    out_dtype: object,
+    c: Any,
+    alpha: Any,
+    beta: Any,
+    epilogue: Any,
+    config: _config.Config | None,
+    device: str | None,
+) -> Any:
+    if out is not None:
+        raise ValueError(
+            "out cannot be given with JAX's arrays, which never change. Use the returned result."
+        )
+    bs = b if isinstance(b, tuple) else (b,)
+    for one in bs:
+        if not isinstance(one, jax.Array | numpy.ndarray):
+            raise TypeError(f"b is of type {type(one).__name__}, but must be an array of JAX or NumPy.")
+    recipe = _recipe.Recipe(_recipe.record(a, bs, c, alpha, beta, epilogue))
+    results = _compiled(
+        a,
+        bs,
+        recipe.arrays,
+        recipe=recipe.text,
+        numbers=json.dumps(recipe.numbers),  # As a key, a tuple would not tell 1 from 1.0.
+        out_dtype=None if out_dtype is None else dtype_name(out_dtype) or str(out_dtype),
+        config=_config.to_text(config),
+        device=device,
+    )
+    return results[0] if len(results) == 1 else tuple(results)

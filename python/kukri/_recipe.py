@@ -1,0 +1,236 @@
+"""Epilogues as data, for frameworks that trace a program before its arrays exist.
+
+`record` calls an epilogue on `Symbol`s, and gives a text and the arrays and numbers that the text refers
+to. torch.compile interprets `record` and `Symbol`, so they keep to plain Python.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from kukri import _core
+from kukri._arrays import Array, Shape, dtype_name
+
+Number = bool | int | float
+
+_recording = contextvars.ContextVar("recording", default=False)
+
+
+def _is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+def is_recording() -> bool:
+    """Whether Kukri's functions now give a `Symbol`, in place of an `Expr`."""
+    return _is_compiling() or _recording.get()
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    """Checks nothing, since extents may be symbolic. A mismatch is refused when the call is made."""
+    result: list[int] = []
+    for shape in shapes:
+        result = [1] * (len(shape) - len(result)) + result
+        for axis in range(-len(shape), 0):
+            if shape[axis] != 1:
+                result[axis] = shape[axis]
+    return tuple(result)
+
+
+def product_shape(a: Array, b: Array) -> Shape:
+    columns = tuple(b.shape[-1:]) if b.ndim > 1 else ()
+    return broadcast([a.shape[:-2], b.shape[:-2]]) + tuple(a.shape[-2:-1]) + columns
+
+
+def _shape_of(value: object) -> Shape:
+    # torch.compile cannot ask a symbolic number for an attribute.
+    return () if isinstance(value, (int, float)) else tuple(getattr(value, "shape", ()))
+
+
+def quote(name: object, argument: str) -> str:
+    """A type's or a reduction's name, as JSON."""
+    if not isinstance(name, str) or not name.isidentifier():
+        raise ValueError(f'{argument} = {name} is not a name, such as "fp32" or "max".')
+    return f'"{name}"'
+
+
+def _operator(operation: str, swapped: bool = False) -> Callable[..., Symbol]:
+    def method(*arguments: object) -> Symbol:
+        return Symbol(operation, arguments[::-1] if swapped else arguments)
+
+    return method
+
+
+class Symbol:
+    """Stands for an `Expr`. `detail` is JSON: whatever the operation takes besides its arguments."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, operation: str, arguments: Sequence[object], detail: str = "null") -> None:
+        self.operation = operation
+        self.arguments = arguments
+        self.detail = detail
+        self.shape = broadcast([_shape_of(argument) for argument in arguments])
+        self.step = -1
+
+    def astype(self, dtype: object) -> Symbol:
+        return Symbol("astype", [self], quote(dtype_name(dtype) or dtype, "astype's dtype"))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("an expression has no value until the kernel runs. Write kukri.where, &, | or ~.")
+
+    def __pos__(self) -> Symbol:
+        return self
+
+    __add__, __radd__ = _operator("add"), _operator("add", swapped=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", swapped=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", swapped=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", swapped=True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", swapped=True)
+    __and__, __rand__ = _operator("logical_and"), _operator("logical_and", swapped=True)
+    __or__, __ror__ = _operator("logical_or"), _operator("logical_or", swapped=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", swapped=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", swapped=True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __neg__, __abs__, __invert__ = _operator("negative"), _operator("abs"), _operator("logical_not")
+
+
+def _require_operand(value: object, name: str) -> None:
+    if not isinstance(value, (int, float)) and not hasattr(value, "dtype"):
+        raise TypeError(f"{name} is of type {type(value).__name__}, but must be a number or an array.")
+
+
+class Recipe:
+    """An epilogue whose steps are in order. It holds no extent or value, so calls share its text."""
+
+    def __init__(self, results: Sequence[Symbol]) -> None:
+        self.arrays: list[Array] = []
+        self.numbers: list[Number] = []
+        self._steps: list[str] = []
+        indices = [self._add(result) for result in results]
+        self.text = f"[[{','.join(self._steps)}],{indices}]"
+
+    def _add(self, value: object) -> int:
+        if isinstance(value, Symbol):
+            if value.step < 0:
+                inputs = [self._add(argument) for argument in value.arguments]
+                value.step = self._write(value.operation, inputs, value.detail)
+            return value.step
+        if isinstance(value, (bool, int, float)):
+            self.numbers.append(value)
+            return self._write("number", [], str(len(self.numbers) - 1))
+        _require_operand(value, "an operand of the epilogue")
+        self.arrays.append(value)
+        return self._write("array", [], str(len(self.arrays) - 1))
+
+    def _write(self, operation: str, inputs: list[int], detail: str) -> int:
+        self._steps.append(f'["{operation}",{inputs},{detail}]')
+        return len(self._steps) - 1
+
+
+def _scale(value: Any, name: str) -> Any:
+    _require_operand(value, name)
+    shape = _shape_of(value)
+    if any(extent != 1 for extent in shape):
+        raise ValueError(f"{name} has shape {shape}, but must have one element.")
+    return value.reshape(()) if shape else value
+
+
+def _call(epilogue: Callable[..., Any], values: Sequence[Symbol]) -> Any:
+    if not callable(epilogue):
+        raise TypeError(f"epilogue is of type {type(epilogue).__name__}, but must be a function.")
+    if _is_compiling():
+        return epilogue(*values)
+    token = _recording.set(True)
+    try:
+        return epilogue(*values)
+    finally:
+        _recording.reset(token)
+
+
+def record(
+    a: Array, bs: Sequence[Array], c: Array | None, alpha: Any, beta: Any, epilogue: Any
+) -> list[Symbol]:
+    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`."""
+    if len(bs) not in (1, 2):
+        raise ValueError(f"b is a tuple of {len(bs)} arrays, but must be one array or a tuple of two.")
+    if c is None and beta is not None and not (isinstance(beta, (int, float)) and beta == 0):
+        raise ValueError("beta is given, but c is not. Give c, or leave beta out.")
+    if c is not None and len(bs) > 1:
+        raise ValueError("c cannot be given with two Bs. Add it in the epilogue.")
+    values = []
+    for index, b in enumerate(bs):
+        value = Symbol("product", [], str(index))
+        value.shape = product_shape(a, b)
+        if not (isinstance(alpha, (int, float)) and alpha == 1):
+            value = Symbol("add_scaled", [0.0, _scale(alpha, "alpha"), value])
+        if c is not None:
+            _require_operand(c, "c")
+            if broadcast([_shape_of(c), value.shape]) != broadcast([value.shape, _shape_of(c)]):
+                raise ValueError(f"c has shape {_shape_of(c)}, which does not broadcast to {value.shape}.")
+            value = Symbol("add_scaled", [value, _scale(1.0 if beta is None else beta, "beta"), c])
+        values.append(value)
+    returned = values if epilogue is None else _call(epilogue, values)
+    results = list(returned) if isinstance(returned, (tuple, list)) else [returned]
+    if not results or not all(isinstance(result, Symbol) for result in results):
+        raise TypeError("the epilogue's result must be an expression of its argument, or a tuple of them.")
+    return results
+
+
+PLAIN = Recipe([Symbol("product", [], "0")]).text
+"""The recipe of a product with no epilogue."""
+
+
+class Step(NamedTuple):
+    operation: str
+    inputs: list[int]
+    detail: Any
+
+
+@functools.lru_cache(maxsize=1024)
+def parse(text: str) -> tuple[list[Step], list[int]]:
+    """A recipe's steps, and which of them are its results."""
+    steps, results = json.loads(text)
+    return [Step(*fields) for fields in steps], results
+
+
+def evaluate(
+    text: str,
+    products: Sequence[Any],
+    arrays: Sequence[Any],
+    numbers: Sequence[Any],
+    perform: Callable[[Step, list[Any]], Any],
+) -> list[Any]:
+    """A recipe's results, where `perform` gives a step's value from those of its inputs."""
+    steps, results = parse(text)
+    leaves = {"product": products, "array": arrays, "number": numbers}
+    values: list[Any] = []
+    for step in steps:
+        if step.operation in leaves:
+            values.append(leaves[step.operation][step.detail])
+        else:
+            values.append(perform(step, [values[index] for index in step.inputs]))
+    return [values[index] for index in results]
+
+
+def _build_expr(step: Step, inputs: list[Any]) -> Any:
+    match step.operation:
+        case "astype":
+            return inputs[0].astype(step.detail)
+        case "function":
+            return _core.Function(*step.detail)(*inputs)
+        case "reduce" | "reduce_groups":
+            return getattr(_core, step.operation)(step.detail[0], inputs[0], step.detail[1])
+        case "row_index" | "column_index":
+            return getattr(_core, step.operation)(inputs[0])
+    return _core.apply(step.operation, *inputs)
+
+
+def to_epilogue(text: str, arrays: Sequence[Array], numbers: Sequence[Number]) -> Callable[..., list[Any]]:
+    """The epilogue that a recipe was recorded from, with these operands."""
+    return lambda *products: evaluate(text, products, arrays, numbers, _build_expr)

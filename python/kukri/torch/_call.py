@@ -1,0 +1,93 @@
+"""Turns the arguments of kukri.matmul into those of the operator. torch.compile interprets this code."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kukri import _config, _recipe
+from kukri._arrays import dtype_name
+from kukri.torch import _operator
+from kukri.torch._unfused import to_dtype
+
+
+def _require_tensors(values: Sequence[object], name: str) -> None:
+    for value in values:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} is of type {type(value).__name__}, but must be a torch.Tensor, as a is.")
+
+
+def _autocast(x: Tensor) -> Tensor:
+    """As for torch.matmul, which leaves fp64 alone."""
+    device = x.device.type
+    is_eligible = not x.is_meta and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
+    if is_eligible and torch.is_autocast_enabled(device):
+        return x.to(torch.get_autocast_dtype(device))
+    return x
+
+
+def _pair_with_outputs(out: Any, count: int) -> list[Tensor | None]:
+    if out is None:
+        return [None] * count
+    outputs = list(out) if isinstance(out, tuple) else [out]
+    if len(outputs) != count:
+        raise ValueError(f"out has {len(outputs)} arrays for {count} results. Give one, or None, for each.")
+    _require_tensors([output for output in outputs if output is not None], "out")
+    return outputs
+
+
+def _copy_out(results: list[Tensor], outputs: list[Tensor | None]) -> list[Tensor]:
+    pairs = list(zip(results, outputs, strict=True))
+    for result, output in pairs:
+        if output is not None and output.shape != result.shape:
+            raise ValueError(f"out has shape {tuple(output.shape)}, but the result {tuple(result.shape)}.")
+    return [result if output is None else output.copy_(result) for result, output in pairs]
+
+
+def _choose_operator(tensors: list[Tensor]) -> Callable[..., list[Tensor]]:
+    distributed = sys.modules.get("torch.distributed.tensor")
+    if distributed is None or not any(isinstance(x, distributed.DTensor) for x in tensors):
+        return _operator.matmul
+    from kukri.torch._sharding import matmul as sharded_matmul
+
+    return sharded_matmul
+
+
+def matmul(
+    a: Tensor,
+    b: Any,
+    out: Any,
+    out_dtype: object,
+    c: Any,
+    alpha: Any,
+    beta: Any,
+    epilogue: Any,
+    config: _config.Config | None,
+    device: str | None,
+) -> Any:
+    bs = list(b) if isinstance(b, tuple) else [b]
+    _require_tensors(bs, "b")
+    a, bs = _autocast(a), [_autocast(b) for b in bs]
+    symbols = _recipe.record(a, bs, c, alpha, beta, epilogue)
+    outputs = _pair_with_outputs(out, len(symbols))
+    # The operator allocates its results. Those that are to be copied are first rounded as they will be.
+    recipe = _recipe.Recipe(
+        [
+            symbol if output is None else symbol.astype(output.dtype)
+            for symbol, output in zip(symbols, outputs, strict=True)
+        ]
+    )
+    arrays = [x if isinstance(x, Tensor) else torch.as_tensor(x) for x in recipe.arrays]
+    tensors = [a, *bs, *arrays, *(output for output in outputs if output is not None)]
+    if out is not None and torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+        raise ValueError("an argument requires grad, and out has no gradient. Use the returned result.")
+    if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        raise ValueError("an argument has a tangent, and Kukri has no forward-mode gradient. Use backward().")
+    dtype = a.dtype if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
+    options = (recipe.text, recipe.numbers, dtype, _config.to_text(config), device and str(device))
+    results = _copy_out(_choose_operator(tensors)(a, bs, arrays, *options), outputs)
+    return results[0] if len(results) == 1 else tuple(results)

@@ -1,0 +1,55 @@
+"""Moving a model's layers to Kukri."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+import kukri
+import kukri.torch._call
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+
+def project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """x·weight + bias, in one kernel."""
+    y: Tensor = kukri.matmul(x, weight, epilogue=None if bias is None else lambda acc: acc + bias)
+    return y
+
+
+class Linear(torch.nn.Linear):
+    """torch.nn.Linear, computed by Kukri."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return project(input, self.weight.T, self.bias)
+
+
+def _replacements() -> dict[type, type[torch.nn.Module]]:
+    replacements: dict[type, type[torch.nn.Module]] = {torch.nn.Linear: Linear}
+    if "transformers.pytorch_utils" in sys.modules:
+        from kukri.torch._transformers import Conv1D
+
+        replacements[Conv1D.__bases__[0]] = Conv1D
+    return replacements
+
+
+def accelerate(model: Model) -> Model:
+    """Routes the model's torch.nn.Linear and transformers' Conv1D layers through Kukri, and returns it.
+
+    Only each layer's class changes, so parameters, hooks, tied weights and the state_dict stay as they are.
+    Subclasses may compute something else. They are left alone, with a warning.
+    """
+    replacements = _replacements()
+    left = []
+    for name, layer in model.named_modules():
+        if type(layer) in replacements:
+            layer.__class__ = replacements[type(layer)]
+        elif isinstance(layer, tuple(replacements)) and not isinstance(layer, tuple(replacements.values())):
+            left.append(f"{name} ({type(layer).__name__})")
+    if left:
+        warnings.warn(f"these layers are subclasses, so they stay in torch: {', '.join(left)}", stacklevel=2)
+    return model
