@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
+import importlib
 import json
 import os
 import sys
@@ -30,7 +31,7 @@ def _positive(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    names = [*FAMILIES, "kernels", "latency"]
+    names = [*FAMILIES, "kernels", "models", "latency"]
     parser.add_argument("families", nargs="+", choices=names, metavar="FAMILY", help=", ".join(names))
 
     add = parser.add_argument_group("cases").add_argument
@@ -71,6 +72,13 @@ def _save(record: dict[str, Any], path: Path | None) -> None:
         path.write_text(json.dumps(record, default=dataclasses.asdict))
 
 
+def _show_progress(done: int, total: int) -> None:
+    """On a terminal, a last line that the next one replaces. At the total, it is only erased."""
+    if sys.stderr.isatty():
+        text = f"measuring case {done + 1} of {total}" if done < total else ""
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
 def _settings(options: argparse.Namespace) -> Settings:
     return Settings(
         rounds=options.rounds,
@@ -93,14 +101,17 @@ def _compare(chosen: list[Case], options: argparse.Namespace, record: dict[str, 
             record["machine"] = message
             print(", ".join(f"{name}: {value}" for name, value in message.items()))
             print(report.HEADING, flush=True)
+            _show_progress(0, len(chosen))
             continue
         results.append(message)
+        _show_progress(len(chosen), len(chosen))
         if options.below is None or message.errors or (message.ratio() or 0) < options.below:
             print(report.row(message), flush=True)
         family = [result for result in results if result.family == message.family]
         if len(family) == sizes[message.family]:
             print(report.summary(message.family, family), flush=True)
         _save(record, options.json)
+        _show_progress(len(results), len(chosen))
     return not any(result.errors for result in results)
 
 
@@ -130,10 +141,8 @@ def main() -> int:
             sys.exit(f"The benchmark needs a GPU and torch for CUDA, and could not start. {error}")
         if "latency" in options.families:
             _latency(options, record)
-        if "kernels" in options.families:
-            from bench import kernels
-
-            sound &= kernels.report(_settings(options), record)
+        for name in sorted({"kernels", "models"} & set(options.families)):
+            sound &= importlib.import_module(f"bench.{name}").report(_settings(options), record)
             _save(record, options.json)
     return 0 if sound else 1
 

@@ -8,7 +8,7 @@ import math
 import random
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import torch
 
@@ -37,6 +37,13 @@ def rough_microseconds(contender: Contender, arrays: Arrays) -> float:
     return 1e3 * float(start.elapsed_time(end))
 
 
+class Replayable(Protocol):
+    calls: int
+
+    def replay(self) -> None:
+        """Puts `calls` calls on the current stream."""
+
+
 class Graph:
     """Calls of a warm contender, in whole turns through the workload's sets."""
 
@@ -60,7 +67,7 @@ class Graph:
         self._graph.replay()
 
 
-def median_microseconds(graphs: Mapping[str, Graph], rounds: int) -> dict[str, float]:
+def median_microseconds(graphs: Mapping[str, Replayable], rounds: int) -> dict[str, float]:
     """The time of one call in each graph. Each round replays all in a new order, with no pause."""
     generator = random.Random(0)
     order = [name for _ in range(rounds) for name in generator.sample(list(graphs), len(graphs))]

@@ -1,5 +1,6 @@
 """The benchmark's cases, checks and report. Its timing needs a GPU."""
 
+import copy
 import json
 import math
 from pathlib import Path
@@ -90,3 +91,36 @@ def test_a_run_times_every_contender(tmp_path, monkeypatch):
     assert record["machine"]["card"] == torch.cuda.get_device_name()
     assert {"kukri", "peer", "control"} <= result["times"].keys()
     assert len(result["sweep"]) == 2
+
+
+def test_both_contenders_take_the_same_model_steps():
+    import transformers
+
+    from bench import models
+
+    tokens = torch.randint(32, (2, 6))
+    sizes = {"vocab_size": 32, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    plain = transformers.LlamaForCausalLM(transformers.LlamaConfig(intermediate_size=8, **sizes))
+    ours = kukri.torch.accelerate(copy.deepcopy(plain))
+    decode = models.decode_step(copy.deepcopy(ours).half(), tokens, 4)
+    assert models.error(decode, lambda: plain(tokens).logits[:, -1:].detach()) < 2**-9
+    train = models.training_step(ours, tokens)
+    assert models.error(train, models.training_step(plain, tokens)) < 2**-8
+    assert train() > train()
+
+
+def test_the_chart_shows_the_mean_of_the_cases_that_were_right(tmp_path):
+    from bench import chart
+
+    def run(*times, **fields):
+        cases = [
+            Result("large", str(i), times={"kukri": 1, "peer": t}, **fields) for i, t in enumerate(times)
+        ]
+        return {"machine": {"card": "a <card>"}, "results": [vars(case) for case in cases]}
+
+    chart.draw([run(9, 2), run(0.75), run(7, 7, errors=["wrong"])], tmp_path / "chart.svg")
+    text = (tmp_path / "chart.svg").read_text()
+    assert f"large, against {FAMILIES['large'].peer}: 1.22" in text
+    assert "a &lt;card&gt;" in text
+    with pytest.raises(ValueError, match="no case that was measured"):
+        chart.draw([run()], tmp_path / "empty.svg")
