@@ -2,6 +2,7 @@
 # make test   build everything, and run the C++ and Python tests
 # make lint   check formatting, lint, and check Python's types
 # make nvcc   compile the examples of kernels built ahead of time
+# make packages   check that the CMake package and the wheel work outside the checkout
 # Each first installs what is missing, and says so: see scripts/setup.sh.
 
 PYTHON ?= python3
@@ -15,7 +16,7 @@ CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DKUKRI_NVRTC_PR
 # Without a GPU the demo runs on the emulator, which needs no NVRTC.
 NVRTC_IF_GPU = $(if $(wildcard /dev/nvidiactl /dev/dxg),nvrtc)
 
-.PHONY: program demo test lint nvcc configure-all clean
+.PHONY: program demo test lint nvcc packages configure-all clean
 
 program:
 	@scripts/setup.sh build $(NVRTC_IF_GPU)
@@ -44,6 +45,10 @@ nvcc:
 	  nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
 	    -o $(BUILD)/nvcc/$$(basename $$example .cu).o || exit; \
 	done
+
+packages: configure-all
+	cmake --build $(BUILD) -j $(JOBS)
+	scripts/check_packages.sh $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

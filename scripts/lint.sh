@@ -7,7 +7,7 @@ build=$1 jobs=$2
 
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
-sources '*.hpp' '*.cpp' '*.cu' | xargs -0 clang-format --dry-run --Werror
+sources '*.hpp' '*.cpp' '*.cu' '*.h' '*.c' | xargs -0 clang-format --dry-run --Werror
 ruff format --check .
 ruff check .
 mypy
