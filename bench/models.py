@@ -19,8 +19,10 @@ from bench.settings import Settings
 Step = Callable[[], Tensor]
 """Does one step, and gives what both contenders must agree on."""
 
-# bf16 has 8 bits, and each of a model's dozens of layers rounds to it.
-_MOST_ERROR = 2**-5
+# Each of a model's hundred steps rounds to bf16's 8 bits, which leaves logits a few hundredths from fp32's.
+# A loss is a mean over thousands of tokens.
+_MOST_LOGIT_ERROR = 2**-4
+_MOST_LOSS_ERROR = 2**-8
 
 # The shapes of Llama 3 8B, with a quarter of its layers.
 _LLAMA = {
@@ -96,16 +98,22 @@ class Row(NamedTuple):
     kukri_ms: float
     torch_ms: float
     error: float
+    most_error: float
     target: float
 
 
 def _race(
-    case: str, model: Any, make_step: Callable[[Any], Step], captured: bool, target: float, rounds: int
+    case: str,
+    model: Any,
+    make_step: Callable[[Any], Step],
+    captured: bool,
+    goals: tuple[float, float],
+    rounds: int,
 ) -> Row:
     steps = {"kukri": make_step(kukri.torch.accelerate(copy.deepcopy(model))), "torch": make_step(model)}
     distance = error(*steps.values())
     times = timing.median_microseconds({name: _Timed(step, captured) for name, step in steps.items()}, rounds)
-    return Row(case, times["kukri"] / 1e3, times["torch"] / 1e3, distance, target)
+    return Row(case, times["kukri"] / 1e3, times["torch"] / 1e3, distance, *goals)
 
 
 def _gpt2(settings: Settings) -> Row:
@@ -113,7 +121,14 @@ def _gpt2(settings: Settings) -> Row:
     with torch.device("cuda"):
         model, tokens = transformers.GPT2LMHeadModel(config), torch.randint(config.vocab_size, (8, 1024))
     make_step = functools.partial(training_step, tokens=tokens)
-    return _race("GPT-2 training, 8x1024 tokens, eager", model, make_step, False, 1.15, settings.rounds)
+    return _race(
+        "GPT-2 training, 8x1024 tokens, eager",
+        model,
+        make_step,
+        False,
+        (_MOST_LOSS_ERROR, 1.15),
+        settings.rounds,
+    )
 
 
 def _llama(batch: int, settings: Settings) -> Row:
@@ -122,7 +137,14 @@ def _llama(batch: int, settings: Settings) -> Row:
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
         tokens = torch.randint(config.vocab_size, (batch, 257))
     make_step = functools.partial(decode_step, tokens=tokens, most_steps=(settings.rounds // 64 + 2) * 64)
-    return _race(f"Llama decode, batch {batch}, CUDA graph", model, make_step, True, 1.08, settings.rounds)
+    return _race(
+        f"Llama decode, batch {batch}, CUDA graph",
+        model,
+        make_step,
+        True,
+        (_MOST_LOGIT_ERROR, 1.08),
+        settings.rounds,
+    )
 
 
 def report(settings: Settings, record: dict[str, Any]) -> bool:
@@ -135,7 +157,7 @@ def report(settings: Settings, record: dict[str, Any]) -> bool:
     for measure in (_gpt2, functools.partial(_llama, 1), functools.partial(_llama, 16)):
         row = measure(settings)
         ratio = verdict(row.torch_ms / row.kukri_ms, row.target)
-        failure = "" if row.error <= _MOST_ERROR else "  FAILED to match torch"
+        failure = "" if row.error <= row.most_error else "  FAILED to match torch"
         print(f"{row.case:<42}{row.kukri_ms:9.3f}{row.torch_ms:9.3f}{row.error:9.1e}  {ratio}{failure}")
         rows.append(row)
-    return all(row.error <= _MOST_ERROR for row in rows)
+    return all(row.error <= row.most_error for row in rows)

@@ -140,3 +140,14 @@ def test_tile_counts_around_one_and_two_waves(n, config):
     kukri.compile(kukri.describe(**call) for call in calls)
     right = torch.stack([(kukri.matmul(**call) == expected[: len(call["a"])]).all() for call in calls])
     assert [m for m, is_right in zip(heights, right.tolist(), strict=True) if not is_right] == []
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_call_runs_where_its_arrays_are_and_keeps_the_current_gpu():
+    ones = [torch.ones(256, 256, dtype=torch.float16, device=f"cuda:{gpu}") for gpu in (0, 1)]
+    for x in ones:
+        d = kukri.matmul(x, x)
+        assert (d.device, torch.cuda.current_device()) == (x.device, 0)
+        assert_equal(d, 256)
+    with pytest.raises(ValueError, match="a is on cuda:0 but b is on cuda:1"):
+        kukri.matmul(*ones)
