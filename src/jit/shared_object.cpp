@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
-#include <atomic>
+#include <cerrno>
 #include <stdexcept>
+#include <system_error>
 
 #include "base/descriptor.hpp"
 
@@ -21,10 +23,12 @@ SharedObject SharedObject::from_bytes(std::string_view bytes) {
   const base::Descriptor file(memfd_create("kukri-kernel", MFD_CLOEXEC), "cannot load an emulated kernel");
   file.write_all(bytes);
   // The loader knows a library by its path, and descriptor numbers come round again. So each load spells
-  // the path differently, with a serial number in binary made of steps that lead nowhere.
-  static std::atomic<unsigned> loads;
+  // the path differently, with its inode's number in binary made of steps that lead nowhere. A counter would
+  // not do: a process may hold two copies of Kukri, such as the C library and the Python module.
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0) throw std::system_error(errno, std::generic_category(), "fstat");
   std::string path = "/proc/self/fd/";
-  for (unsigned serial = ++loads; serial != 0; serial /= 2) path += serial % 2 == 1 ? "./" : "../fd/";
+  for (ino_t serial = status.st_ino; serial != 0; serial /= 2) path += serial % 2 == 1 ? "./" : "../fd/";
   return open(path + std::to_string(file.get()));
 }
 
