@@ -112,16 +112,19 @@ class Estimate {
     // Splitting the last of several waves gains little at best, and costs workspace.
     if (units > 0 && turns > 1) cost.busiest_sm *= 1.028;
     // Blocks with a ragged tile run ahead of the others, and too many requests at once scatter memory's rows.
+    const bool shares_lines = request_.tiles_n > 1 && kernel_.tile.n % 64 != 0;
     const double ragged = tiles() * kernel_.tile.m * kernel_.tile.n /
                           (double(kernel_.rows.extent) * double(kernel_.columns.extent) * request_.batches);
     cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes +
-                              fit.ragged_cost * (std::min(ragged, 1.5) - 1) * epilogue_bytes(problem_)) *
+                              (fit.ragged_cost * (std::min(ragged, 1.5) - 1) +
+                               (shares_lines ? fit.shared_lines_cost : 0)) *
+                                  epilogue_bytes(problem_)) *
                   (1 + fit.deep_queue * launch_.stages * block.stage_bytes() / device_.shared_bytes);
     cost.overhead =
         fit.launch - (leaves_room ? fit.early_start : 0) + (size > 1 ? fit.cluster_launch : 0) +
         (block.loads_by_threads() ? fit.threads_launch : 0) + (block.teams > 1 ? fit.ping_pong_launch : 0) +
-        fit.queue_start * loads.queue + in_cluster + (ends_split ? in_grid : 0) +
-        fit.last_epilogue_share * epilogue +
+        fit.queue_start * loads.queue + fit.short_row_start * loads.short_row_queue + in_cluster +
+        (ends_split ? in_grid : 0) + fit.last_epilogue_share * epilogue +
         // Steps dealt evenly leave workers at different places in K, where they share little of L2.
         (request_.group_tiles > 1 ? scattered_reads(loads, unit_steps * step) : 0);
     return cost;
@@ -134,6 +137,7 @@ class Estimate {
     double l2_bytes = 0;
     double thread_bytes = 0;
     double boxes = 0;
+    double short_row_queue = 0;
     double queue = 0;  ///< How many blocks want the same lines at once, if L2 cannot merge their requests.
   };
 
@@ -177,6 +181,7 @@ class Estimate {
         loads.queue += unmerged * std::min(sharers, request_.workers);
       } else {
         loads.thread_bytes += format.bytes() * (side->shape.loading == Loading::elements ? 4 : 1);
+        if (side->short_rows) loads.short_row_queue = std::min(sharers, request_.workers);
       }
     }
     return loads;
@@ -196,9 +201,11 @@ class Estimate {
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
-    return std::max(clock_ * mma,
-                    smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
-                                loads.bytes / fit.sm_bytes, fit.queue_step * loads.queue, latency})) *
+    return std::max(
+               clock_ * mma,
+               smooth_max(
+                   {clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue, loads.bytes / fit.sm_bytes,
+                    fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue, latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));
   }
 

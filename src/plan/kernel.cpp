@@ -43,19 +43,18 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
                        : problem.k > 1;
   format.parts = parts;
   Side side{.first_array = first_array, .extent = extent, .shape = {format, std::min(along_k, along_extent)}};
-  // TMA asks L2 for each short row by itself, and when many blocks want the same few lines, they queue.
+  // L2 is asked for each short row by itself, and when many blocks want the same few lines, they queue.
+  // Threads ask for fewer than TMA does, and a copy that runs along K has long rows.
   const int64_t other = first_array == 0 ? problem.n : problem.m;
-  if (!format.k_major && extent < 64 && extent % 16 != 0 && other >= 1024 &&
-      side.shape.loading <= Loading::shifted) {
-    side.shape.loading = Loading::shifted;
-    return side;
-  }
+  side.short_rows = !format.k_major && extent < 64 && extent % 16 != 0 && other >= 1024;
+  if (side.short_rows) side.shape.loading = std::max(side.shape.loading, Loading::shifted);
   side.repacked =
       repack && format.element_bytes == 2 && side.shape.loading != Loading::tma && !broadcast &&
       problem.batch_rank <= 3 && std::ranges::all_of(arrays, [&](const Strided& array) {
         return double(extent) * double(problem.k) * double(distinct_matrices(problem, array)) < 1e12 &&
                repacked_bytes(problem, side, array) <= largest_copy_bytes;
       });
+  if (side.repacked && side.short_rows) side.shape.format.k_major = true;
   if (side.repacked) side.shape.loading = Loading::tma;
   return side;
 }

@@ -28,6 +28,7 @@ struct Side {
   int first_array = 0;  ///< In the problem.
   int64_t extent = 0;
   bool repacked = false;
+  bool short_rows = false;  ///< It lies along its extent, which is narrow, and many tiles read it.
   OperandShape shape;
 };
 

@@ -31,7 +31,9 @@ using Identity = std::vector<int>;
 Identity identity_of(const Kernel& kernel) {
   Identity identity{int(kernel.consumers), kernel.tile.m, kernel.tile.n, kernel.tile.k, int{kernel.swapped}};
 
-  identity.insert(identity.end(), {int(kernel.block.a.loading), int(kernel.block.b.loading)});
+  for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
+    identity.insert(identity.end(), {int(shape.loading), int{shape.format.k_major}});
+  }
   for (const PlacedNode& node : kernel.nodes) identity.push_back(int(node.type));
   return identity;
 }

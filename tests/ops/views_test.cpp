@@ -47,6 +47,16 @@ TEST(Views, EveryOutputTypeAtAnOddPitch) {
   }
 }
 
+TEST(Views, ANarrowOperandThatLiesAlongItsExtent) {
+  const auto a = TestArray(bf16, {24, 200}, column_major).fill(small_integers(1));
+  const auto b = TestArray(bf16, {200, 1032}, column_major).fill(small_integers(2));
+  for (const Config& config : {by_blocks, by_copies}) {
+    TestArray d(f32, {24, 1032});
+    gemm(a, b, d, on_device(config));
+    EXPECT_TRUE(d.holds(product(a, b))) << to_string(config);
+  }
+}
+
 TEST(Views, NewStridesAtTheSameAddresses) {
   const auto memory = TestArray(bf16, {256}).fill([](auto, auto, auto i) { return i; });
   const auto b = TestArray(bf16, {8, 8}, column_major).fill(constant(1));
