@@ -274,7 +274,11 @@ class Estimate {
       if (side->repacked)
         bytes += 2 * side_bytes(problem_, side->first_array, side->extent) * side->shape.format.parts;
     }
-    return kernel_.repack ? fit.repack_launch + bytes / (fit.repack_share * memory_rate()) : 0;
+    const bool transposes = (kernel_.rows.repacked && kernel_.rows.short_rows) ||
+                            (kernel_.columns.repacked && kernel_.columns.short_rows);
+    return kernel_.repack ? fit.repack_launch + (transposes ? fit.transposing : 0) +
+                                bytes / (fit.repack_share * memory_rate())
+                          : 0;
   }
 
   /// Operands that L2 cannot keep are read again by each wave.

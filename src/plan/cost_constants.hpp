@@ -76,6 +76,7 @@ struct CostConstants {
   double threads_launch = 227;
   double ping_pong_launch = 21.5;
   double repack_launch = 1470;
+  double transposing = 3500;    ///< More, for a copy that reads an element at a time.
   double repack_share = 0.931;  ///< Of memory's rate: L2 takes some of the writes.
 
   // Tiles of single warps.

@@ -72,15 +72,6 @@ std::vector<Identity> build_portfolio(const Problem& any, const device::Spec& de
 }
 
 std::vector<Identity> portfolio_for(Problem problem, const device::Spec& device, const Config& config) {
-  // One row has no stride of its own. Give it that of packed rows, so that it shares their portfolio.
-  if (problem.m == 1) {
-    problem.m = portfolio_rows;
-    problem.arrays[0].row_stride = problem.k;
-    for (const Step& step : problem.steps) {
-      if (step.kind == Action::Kind::store) problem.arrays[step.index].row_stride = problem.n;
-      if (step.kind == Action::Kind::reduce && !step.along_rows) problem.arrays[step.index].row_stride = 1;
-    }
-  }
   problem = with_rows(problem, portfolio_rows);
   const std::string key =
       fmt::format("{} {} {} {}", device.name, device.sms, to_string(config), problem.key());
@@ -107,7 +98,10 @@ Problem with_rows(Problem problem, int64_t m) {
 
 void keep_to_portfolio(std::vector<Kernel>& kernels, const Problem& problem, const device::Spec& device,
                        const Config& config) {
-  if (problem.batch_rank > 0 || problem.m > portfolio_rows || kernels.size() <= portfolio_size) return;
+  // One row has no pitch, so may be loaded in ways that no other M is. It gets a kernel of its own.
+  if (problem.batch_rank > 0 || problem.m == 1 || problem.m > portfolio_rows ||
+      kernels.size() <= portfolio_size)
+    return;
   const std::vector<Identity> portfolio = portfolio_for(problem, device, config);
   const auto outside = [&](const Kernel& kernel) {
     return std::ranges::find(portfolio, identity_of(kernel)) == portfolio.end();
