@@ -52,6 +52,7 @@ class Program {
   bool dependent_;
 
   const device::Kernel* repack_ = nullptr;
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): Operand gives its Eviction a default.
   RepackLaunch repack_arguments_{};
   std::vector<int> repacked_arrays_;
   device::Launch repack_launch_{.grid = {0, 1, 1}, .threads = helper_threads};
