@@ -12,6 +12,8 @@
 #include "base/parallel.hpp"
 #include "npy.hpp"
 
+#include "base/with_type.hpp"
+
 namespace kukri::cli {
 namespace {
 
@@ -65,12 +67,12 @@ int64_t element_count(const Axes& shape) {
 int64_t byte_count(const View& array) { return element_count(array.shape) * bytes_of(array.dtype); }
 
 double element(const View& array, int64_t offset) {
-  return with_type(array.dtype,
-                   [&]<class T>(T) { return convert<double>(static_cast<const T*>(array.data)[offset]); });
+  return base::with_type(
+      array.dtype, [&]<class T>(T) { return convert<double>(static_cast<const T*>(array.data)[offset]); });
 }
 
 void set_element(const View& array, int64_t offset, double value) {
-  with_type(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[offset] = convert<T>(value); });
+  base::with_type(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[offset] = convert<T>(value); });
 }
 
 View HostMemory::allocate(View array) {
@@ -90,7 +92,7 @@ View HostMemory::random(const View& array, double deviation, uint64_t seed) {
   constexpr int64_t pool_size = 1 << 16, run = 1 << 20;
   const View filled = allocate(array);
   const int64_t count = element_count(array.shape);
-  with_type(array.dtype, [&]<class T>(T) {
+  base::with_type(array.dtype, [&]<class T>(T) {
     // Picking from a pool of normal values is ten times quicker than drawing each one.
     std::mt19937_64 generator(seed);
     std::normal_distribution<double> normal(0, deviation);

@@ -8,34 +8,6 @@
 
 namespace kukri::cli {
 
-/// Calls `visit` with a value of the C++ type that `type` names.
-template <class Visit>
-auto with_type(DType type, const Visit& visit) {
-  switch (type) {
-    case DType::f16:
-      return visit(half{});
-    case DType::bf16:
-      return visit(bfloat16{});
-    case DType::f32:
-      return visit(float{});
-    case DType::f64:
-      return visit(double{});
-    case DType::i8:
-      return visit(int8_t{});
-    case DType::u8:
-      return visit(uint8_t{});
-    case DType::i16:
-      return visit(int16_t{});
-    case DType::i32:
-      return visit(int32_t{});
-    case DType::i64:
-      return visit(int64_t{});
-    case DType::boolean:
-      break;
-  }
-  return visit(bool{});
-}
-
 int64_t element_count(const Axes& shape);
 
 /// Every array here is without gaps, so this is also the size of its memory.

@@ -11,6 +11,8 @@
 
 #include "base/parallel.hpp"
 
+#include "base/with_type.hpp"
+
 namespace kukri::cli {
 namespace {
 
@@ -133,7 +135,7 @@ class Reference {
   }
 
   double rounded(double value) const {
-    return with_type(result_.dtype, [&]<class T>(T) { return convert<double>(convert<T>(value)); });
+    return base::with_type(result_.dtype, [&]<class T>(T) { return convert<double>(convert<T>(value)); });
   }
 
   Bounded product(const View& b, const Axes& index) const {
@@ -141,7 +143,7 @@ class Reference {
     row[index.size() - 1] = column[index.size() - 2] = 0;
     const int64_t a_step = a_.strides[a_.rank() - 1], b_step = b.strides[b.rank() - 2], terms = depth();
     double sum = 0, squares = 0, magnitudes = 0;
-    with_type(a_.dtype, [&]<class T>(T) {
+    base::with_type(a_.dtype, [&]<class T>(T) {
       const T* x = static_cast<const T*>(a_.data) + offset_at(a_, row);
       const T* y = static_cast<const T*>(b.data) + offset_at(b, column);
       for (int64_t k = 0; k < terms; ++k) {

@@ -10,6 +10,7 @@
 #include <random>
 #include <utility>
 
+#include "base/with_type.hpp"
 #include "ops/overlap.hpp"
 #include "support/device_under_test.hpp"
 
@@ -36,34 +37,8 @@ inline Filler normal(unsigned seed) {
              int64_t, int64_t, int64_t) mutable { return draw(random); };
 }
 
-template <class Visit>
-auto with_type(DType type, Visit visit) {
-  switch (type) {
-    case DType::f16:
-      return visit(half{});
-    case DType::bf16:
-      return visit(bfloat16{});
-    case DType::f32:
-      return visit(float{});
-    case DType::f64:
-      return visit(double{});
-    case DType::i8:
-      return visit(int8_t{});
-    case DType::u8:
-      return visit(uint8_t{});
-    case DType::i16:
-      return visit(int16_t{});
-    case DType::i32:
-      return visit(int32_t{});
-    case DType::i64:
-      return visit(int64_t{});
-    default:
-      return visit(bool{});
-  }
-}
-
 inline double rounded(double value, DType type) {
-  return with_type(type, [&](auto zero) { return convert<double>(convert<decltype(zero)>(value)); });
+  return base::with_type(type, [&](auto zero) { return convert<double>(convert<decltype(zero)>(value)); });
 }
 
 /// Everything starts as bytes of 0xff, which are NaN in every float type. A vector counts as one row.
@@ -83,7 +58,7 @@ class TestArray {
 
   TestArray&& fill(const Filler& filler) {
     each([&](int64_t batch, int64_t row, int64_t column) {
-      with_type(view_.dtype, [&](auto zero) {
+      base::with_type(view_.dtype, [&](auto zero) {
         const auto value = convert<decltype(zero)>(filler(batch, row, column));
         std::memcpy(&host_[position(batch, row, column)], &value, sizeof(value));
       });
@@ -97,7 +72,7 @@ class TestArray {
 
   /// As of the last `fill` or `expect`. Axes of one element broadcast.
   double at(int64_t batch, int64_t row, int64_t column) const {
-    return with_type(view_.dtype, [&](auto value) {
+    return base::with_type(view_.dtype, [&](auto value) {
       std::memcpy(&value, &host_[position(batch, row, column)], sizeof(value));
       return convert<double>(value);
     });
