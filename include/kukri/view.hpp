@@ -11,17 +11,22 @@
 
 #include "kukri/numeric/convert.hpp"
 
-// CUDA's own 16-bit floats are welcome too, without their headers.
+// CUDA's own narrow floats are welcome too, without their headers.
 struct __half;         // NOLINT(bugprone-reserved-identifier)
 struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
+struct __nv_fp8_e4m3;  // NOLINT(bugprone-reserved-identifier)
+struct __nv_fp8_e5m2;  // NOLINT(bugprone-reserved-identifier)
 
 namespace kukri {
 
-enum class DType : uint8_t { f16, bf16, f32, f64, i8, u8, i16, i32, i64, boolean };
+enum class DType : uint8_t { f16, bf16, f32, f64, i8, u8, i16, i32, i64, boolean, e4m3, e5m2, c64, c128 };
 
 int bytes_of(DType type);
+/// A real float of any width.
 bool is_floating(DType type);
-/// "fp16", "bf16", "fp32", "fp64", "int8", "uint8", "int16", "int32", "int64" or "bool".
+bool is_complex_type(DType type);
+/// "fp16", "bf16", "fp32", "fp64", "int8", "uint8", "int16", "int32", "int64", "bool", "e4m3", "e5m2",
+/// "complex64" or "complex128".
 std::string_view name_of(DType type);
 /// Takes those names, and NumPy's.
 DType parse_dtype(std::string_view name);
@@ -33,6 +38,13 @@ constexpr DType dtype_of() {
     return DType::f16;
   } else if constexpr (is_same<U, bfloat16> || is_same<U, __nv_bfloat16>) {
     return DType::bf16;
+  } else if constexpr (is_same<U, e4m3> || is_same<U, __nv_fp8_e4m3>) {
+    return DType::e4m3;
+  } else if constexpr (is_same<U, e5m2> || is_same<U, __nv_fp8_e5m2>) {
+    return DType::e5m2;
+  } else if constexpr (is_complex<U> || requires(U value) { value.imag(); }) {
+    static_assert(sizeof(U) == 8 || sizeof(U) == 16, "a complex element is two floats or two doubles");
+    return sizeof(U) == 8 ? DType::c64 : DType::c128;
   } else if constexpr (std::is_floating_point_v<U> && sizeof(U) <= 8) {
     return sizeof(U) == 4 ? DType::f32 : DType::f64;
   } else if constexpr (is_same<U, bool>) {
@@ -89,6 +101,7 @@ struct View {
   Axes shape;
   Axes strides;
   bool read_only = false;
+  bool conjugated = false;  ///< Its complex elements stand for their conjugates.
 
   View() = default;
 
@@ -127,6 +140,9 @@ struct View {
 
   /// The same elements, with the last two axes exchanged.
   View transposed() const;
+
+  /// The same memory, conjugated.
+  View conjugate() const;
 
  private:
   void require_count(int64_t count) const;

@@ -34,6 +34,8 @@ DTYPES = {
     "int32": "int32",
     "int64": "int64",
     "bool": "bool",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
 }
 
 
@@ -105,7 +107,7 @@ class _Torch:
 
 
 def _numpy_name(dtype: str) -> str:
-    if dtype == "bf16":
+    if dtype in ("bf16", "e4m3", "e5m2"):
         import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
     return DTYPES[dtype]
 

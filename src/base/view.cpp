@@ -17,7 +17,7 @@ struct TypeRow {
 };
 
 /// In the order of DType.
-constexpr std::array<TypeRow, 10> types{{{"fp16", "float16", 2},
+constexpr std::array<TypeRow, 14> types{{{"fp16", "float16", 2},
                                          {"bf16", "bfloat16", 2},
                                          {"fp32", "float32", 4},
                                          {"fp64", "float64", 8},
@@ -26,12 +26,17 @@ constexpr std::array<TypeRow, 10> types{{{"fp16", "float16", 2},
                                          {"int16", "int16", 2},
                                          {"int32", "int32", 4},
                                          {"int64", "int64", 8},
-                                         {"bool", "bool", 1}}};
+                                         {"bool", "bool", 1},
+                                         {"e4m3", "float8_e4m3fn", 1},
+                                         {"e5m2", "float8_e5m2", 1},
+                                         {"complex64", "complex64", 8},
+                                         {"complex128", "complex128", 16}}};
 
 }  // namespace
 
 int bytes_of(DType type) { return types.at(static_cast<size_t>(type)).bytes; }
-bool is_floating(DType type) { return type <= DType::f64; }
+bool is_floating(DType type) { return type <= DType::f64 || type == DType::e4m3 || type == DType::e5m2; }
+bool is_complex_type(DType type) { return type >= DType::c64; }
 std::string_view name_of(DType type) { return types.at(static_cast<size_t>(type)).name; }
 
 DType parse_dtype(std::string_view name) {
@@ -71,6 +76,12 @@ View View::transposed() const {
   View result = *this;
   std::swap(result.shape[rank() - 1], result.shape[rank() - 2]);
   std::swap(result.strides[rank() - 1], result.strides[rank() - 2]);
+  return result;
+}
+
+View View::conjugate() const {
+  View result = *this;
+  result.conjugated = is_complex_type(dtype) && !conjugated;
   return result;
 }
 

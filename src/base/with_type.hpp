@@ -27,6 +27,14 @@ auto with_type(DType type, const Visit& visit) {
       return visit(int32_t{});
     case DType::i64:
       return visit(int64_t{});
+    case DType::e4m3:
+      return visit(e4m3{});
+    case DType::e5m2:
+      return visit(e5m2{});
+    case DType::c64:
+      return visit(Complex<float>{});
+    case DType::c128:
+      return visit(Complex<double>{});
     case DType::boolean:
       break;
   }

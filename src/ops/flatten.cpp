@@ -102,7 +102,7 @@ class Flattener {
   void add_factors() {
     const View& a = gemm_.a;
     add_argument({a, Role::factor, "a"});
-    if (!is_floating(a.dtype)) {
+    if (a.dtype > DType::f64) {
       refuse("a has type {}, and products take fp16, bf16, fp32 or fp64. Convert a and b to one of them.",
              name_of(a.dtype));
     }

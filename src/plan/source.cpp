@@ -13,8 +13,9 @@ using enum Action::Kind;
 using fmt::format;
 
 std::string_view device_type(DType type) {
-  constexpr std::array names{"half",    "bfloat16", "float",   "double",  "int8_t",
-                             "uint8_t", "int16_t",  "int32_t", "int64_t", "bool"};
+  constexpr std::array names{"half",    "bfloat16", "float",          "double",         "int8_t",
+                             "uint8_t", "int16_t",  "int32_t",        "int64_t",        "bool",
+                             "e4m3",    "e5m2",     "Complex<float>", "Complex<double>"};
   return names.at(static_cast<size_t>(type));
 }
 

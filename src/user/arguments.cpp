@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "base/refuse.hpp"
+#include "base/with_type.hpp"
 #include "ops/overlap.hpp"
 
 namespace kukri::user {
@@ -21,9 +22,8 @@ void refuse_unless(bool holds, fmt::format_string<Values...> format, Values&&...
 
 /// As `name_of` spells it.
 std::string type_name(const Parameter& parameter) {
-  if (parameter.family == Family::boolean) return "bool";
-  constexpr std::array prefixes{"", "", "int", "uint", "fp", "bf"};
-  return fmt::format("{}{}", prefixes.at(static_cast<int>(parameter.family)), 8 * parameter.element_bytes);
+  constexpr std::array names{"{}", "bool", "int{}", "uint{}", "fp{}", "bf{}", "e4m3", "e5m2", "complex{}"};
+  return fmt::format(fmt::runtime(names.at(static_cast<int>(parameter.family))), 8 * parameter.element_bytes);
 }
 
 template <class Wanted>
@@ -51,15 +51,14 @@ Bytes encode_integer(int64_t value, const Parameter& parameter) {
 }
 
 Bytes encode_number(const Argument& argument, const Parameter& parameter) {
-  if (parameter.family != Family::real && parameter.family != Family::bfloat) {
+  if (parameter.family < Family::real) {
     return encode_integer(expect<int64_t>(argument, type_name(parameter)), parameter);
   }
   const auto* integer = std::get_if<int64_t>(&argument.value);
   const double value =
       integer != nullptr ? static_cast<double>(*integer) : expect<double>(argument, type_name(parameter));
-  if (parameter.family == Family::bfloat) return to_bytes(convert<bfloat16>(value));
-  if (parameter.bytes == 2) return to_bytes(convert<half>(value));
-  return parameter.bytes == 4 ? to_bytes(static_cast<float>(value)) : to_bytes(value);
+  return base::with_type(parse_dtype(type_name(parameter)),
+                         [&]<class T>(T) { return to_bytes(convert<T>(value)); });
 }
 
 const View& checked_array(const Argument& argument, const Parameter& parameter) {

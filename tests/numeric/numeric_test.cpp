@@ -35,6 +35,27 @@ TEST(Convert, RoundsToNearestEven) {
   EXPECT_EQ(convert<float>(bfloat16{0x3f80}), 1);
 }
 
+template <class T>
+void expect_fp8(uint8_t largest, float value_of_largest, float least) {
+  for (uint8_t bits = 0; bits < largest; ++bits) {
+    const float value = convert<float>(T{bits});
+    const float middle = (value + convert<float>(T{uint8_t(bits + 1)})) / 2;
+    ASSERT_EQ(convert<T>(-value).bits, bits | 0x80);
+    ASSERT_EQ(convert<T>(std::nextafter(middle, 0.0F)).bits, bits);
+    ASSERT_EQ(convert<T>(middle).bits, bits + bits % 2);
+    ASSERT_EQ(convert<T>(std::nextafter(middle, INFINITY)).bits, bits + 1);
+  }
+  EXPECT_EQ(convert<float>(T{1}), least);
+  EXPECT_EQ(convert<float>(T{largest}), value_of_largest);
+  EXPECT_EQ(convert<T>(-INFINITY).bits, largest | 0x80);
+  EXPECT_TRUE(std::isnan(convert<float>(convert<T>(NAN))));
+}
+
+TEST(Convert, Fp8RoundsToNearestEvenAndSaturates) {
+  expect_fp8<e4m3>(0x7e, 448, 0x1p-9F);
+  expect_fp8<e5m2>(0x7b, 57344, 0x1p-16F);
+}
+
 TEST(Convert, IntegersTruncateAndSaturate) {
   EXPECT_EQ(convert<int8_t>(-2.9F), -2);
   EXPECT_EQ(convert<int8_t>(1024.0F), 127);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kukri/arch/convert.hpp"
+#include "kukri/numeric/complex.hpp"
 
 namespace kukri {
 
@@ -11,13 +12,22 @@ inline constexpr int64_t highest = T(-1) < 0 ? int64_t(~uint64_t{0} >> (65 - 8 *
 template <class T>
 inline constexpr int64_t lowest = T(-1) < 0 ? -highest<T> - 1 : 0;
 
-/// To a float type: rounds to nearest even. To an integer type: truncates, saturates, and turns NaN into 0.
+/// To a float type: rounds to nearest even, and to FP8 also saturates. To an integer type: truncates,
+/// saturates, and turns NaN into 0. From a complex type to another kind: takes the real part.
 template <class To, class From>
 KUKRI_HOST_DEVICE To convert(From value) {
   if constexpr (is_same<To, From>) {
     return value;
-  } else if constexpr (is_narrow_float<From>) {
+  } else if constexpr (is_complex<From> && is_complex<To>) {
+    return {convert<typename To::Part>(value.re), convert<typename To::Part>(value.im)};
+  } else if constexpr (is_complex<From>) {
+    return convert<To>(value.re);
+  } else if constexpr (is_complex<To>) {
+    return convert<typename To::Part>(value);
+  } else if constexpr (is_narrow_float<From> || is_fp8<From>) {
     return convert<To>(arch::widen(value));
+  } else if constexpr (is_fp8<To>) {
+    return To{static_cast<uint8_t>(arch::pack_fp8_pair<To>(static_cast<float>(value), 0.0F))};
   } else if constexpr (is_narrow_float<To>) {
     return To{static_cast<uint16_t>(arch::pack_pair<To>(static_cast<float>(value), 0.0F))};
   } else if constexpr (is_float<To> || is_same<To, bool> || is_same<From, bool>) {

@@ -2,6 +2,7 @@
 // convert its arguments in the same way for the GPU and the emulator.
 #pragma once
 
+#include "kukri/numeric/complex.hpp"
 #include "kukri/numeric/types.hpp"
 #include "kukri/tile/global_tensor.hpp"
 #include "kukri/tile/tma_tensor.hpp"
@@ -10,7 +11,17 @@ namespace kukri {
 
 struct Parameter {
   enum class Kind : int { bytes, number, pointer, strided, tma, tensor_map };
-  enum class Family : int { other, boolean, signed_integer, unsigned_integer, real, bfloat };
+  enum class Family : int {
+    other,
+    boolean,
+    signed_integer,
+    unsigned_integer,
+    real,
+    bfloat,
+    e4m3,
+    e5m2,
+    complex
+  };
 
   Kind kind = Kind::bytes;
   int bytes = 0;
@@ -41,6 +52,8 @@ KUKRI_HOST_DEVICE constexpr Parameter::Family family_of() {
   using Family = Parameter::Family;
   if (is_same<T, bool>) return Family::boolean;
   if (is_same<T, bfloat16>) return Family::bfloat;
+  if (is_fp8<T>) return is_same<T, e4m3> ? Family::e4m3 : Family::e5m2;
+  if (is_complex<T>) return Family::complex;
   if (is_float<T>) return Family::real;
   if (is_any_of<T, int8_t, int16_t, int32_t, int64_t, long long>) return Family::signed_integer;
   if (is_any_of<T, uint8_t, uint16_t, uint32_t, uint64_t, unsigned long long>)
@@ -61,7 +74,8 @@ KUKRI_HOST_DEVICE constexpr Parameter holding(Parameter::Kind kind, int rank = 0
 
 template <class T>
 inline constexpr Parameter parameter_for =
-    holding<T>(family_of<T>() == Parameter::Family::other ? Parameter::Kind::bytes : Parameter::Kind::number);
+    holding<T>(family_of<T>() == Parameter::Family::other || is_complex<T> ? Parameter::Kind::bytes
+                                                                           : Parameter::Kind::number);
 template <class T>
 inline constexpr Parameter parameter_for<T*> = holding<T>(Parameter::Kind::pointer);
 template <class T>
