@@ -2,6 +2,7 @@
 // row of A and D, or each column of B, so 32 lanes hold a panel of eight.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 
@@ -9,24 +10,25 @@
 
 namespace kukri::emulator {
 
-/// `word(lane, half)` is the register of that lane that holds two k of the first or second eight.
+/// `word(lane, half)` is the register of that lane that holds four of the first or second 16 bytes.
 template <class Word>
 Panel gather_panel(arch::MmaType type, Word word) {
   RawPanel raw;
-  for (int k = 0; k < mma_depth; ++k) {
-    for (int row = 0; row < 8; ++row)
-      raw[k][row] = uint16_t(word(4 * row + k % 8 / 2, k / 8) >> 16 * (k % 2));
+  for (int i = 0; i < 8; ++i) {
+    for (int row = 0; row < 8; ++row) raw[i][row] = word(4 * row + i % 4, i / 4);
   }
   return unpack(type, raw);
 }
 
-/// Updates an 8×8 block of D. `pair(lane)` points at that lane's two accumulators in it.
-template <class Pair>
-void update_block(const Panel& a, const Panel& b, bool accumulate, Pair pair) {
+/// Has `update` work on an 8×8 block of D. `d(lane)` points at that lane's accumulators, of which the block
+/// has the two from `first`.
+template <class Accumulators, class Update>
+void update_block(Accumulators d, ptrdiff_t first, bool accumulate, Update update) {
+  const auto pair = [&](int lane) { return static_cast<unsigned char*>(d(lane)) + 4 * first; };
   Sums sums{};
   for (int lane = 0; accumulate && lane < 32; ++lane)
     std::memcpy(&sums[lane / 4][lane % 4 * 2], pair(lane), 8);
-  multiply_add(a, b, sums);
+  update(sums);
   for (int lane = 0; lane < 32; ++lane) std::memcpy(pair(lane), &sums[lane / 4][lane % 4 * 2], 8);
 }
 

@@ -57,9 +57,8 @@ class Instructions final : public arch::Emulator {
   void wgmma(const arch::WgmmaOperands& operands) override;
   void wgmma_commit() override;
   void wgmma_wait(int pending) override;
-  void mma_16x8x16(arch::MmaType type, float* d, const uint32_t* a, const uint32_t* b) override;
-  void mma_16x8x8_tf32(float* d, const uint32_t* a, const uint32_t* b) override;
-  void mma_16x8x4(double* d, const double* a, double b) override;
+  void mma_16x8(arch::MmaTypes types, void* d, const uint32_t* a, const uint32_t* b) override;
+  void mma_16x8_f64(int depth, double* d, const double* a, const double* b) override;
   void mma_8x8x4(bool a_k_major, bool b_k_major, float* d, const uint32_t* a, const uint32_t* b) override;
 
   void access(const void* address, uint64_t size, int alignment, bool write, const void* site) override;

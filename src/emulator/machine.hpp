@@ -53,7 +53,7 @@ struct CopyQueue {
 
 /// Registers that a wgmma has used as accumulators. Kept only when checked.
 struct Accumulator {
-  const float* start;
+  const void* start;
   int count;
   uint32_t last_wgmma;
   Site last_site;

@@ -12,8 +12,9 @@ struct Wgmma {
   arch::WgmmaOperands operands{};  ///< The first thread's.
   bool a_in_registers = false;
   int joined = 0;
-  std::array<float*, 128> d{};
+  std::array<void*, 128> d{};
   std::array<std::array<uint32_t, 4>, 128> a{};
+  std::array<uint32_t, 128> metadata{};
   std::array<History, 4> warp_histories;
 };
 

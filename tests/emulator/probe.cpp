@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "emulator/launch.hpp"
+#include "jit/compile.hpp"
 #include "support/device_under_test.hpp"
 
 namespace kukri::test {
@@ -25,7 +26,7 @@ constexpr const char* preamble = R"(
 #include <kukri/arch/mma.hpp>
 #include <kukri/arch/print.hpp>
 #include <kukri/arch/tma.hpp>
-#include <kukri/arch/wgmma.hpp>
+#include <kukri/arch/wgmma_sparse.hpp>
 using namespace kukri;
 using namespace kukri::arch;
 struct Arguments { TensorMap map; const uint32_t* in; uint32_t* out; int values[12]; };
@@ -40,6 +41,8 @@ extern "C" KUKRI_KERNEL(384, 1) probe(const KUKRI_GRID_CONSTANT Arguments argume
 #line 1 "probe.cu"
 )";
 
+jit::Source source_of(const std::string& body) { return {"probe", preamble + body + "\n}\n"}; }
+
 device::Buffer upload(device::Device& device, const Words& words) {
   const int64_t bytes = 4 * std::ssize(words);
   device::Buffer buffer = device.allocate(std::max<int64_t>(bytes, 4));
@@ -51,7 +54,7 @@ device::Buffer upload(device::Device& device, const Words& words) {
 
 Words run(const std::string& device_name, const Probe& probe) {
   device::Device& device = device::open(device_name);
-  const device::Kernel& kernel = device.load({"probe", preamble + probe.body + "\n}\n"});
+  const device::Kernel& kernel = device.load(source_of(probe.body));
   Words output(probe.output_words, untouched);
   const device::Buffer in = upload(device, probe.input);
   const device::Buffer out = upload(device, output);
@@ -80,6 +83,10 @@ std::string fault_of(const std::string& device_name, const Probe& probe) {
     return fault.what();
   }
   return "no fault";
+}
+
+std::string assemble(const std::string& body, int arch) {
+  return jit::compile(source_of(body), {.arch = arch}).log;
 }
 
 Words counting(int count) {

@@ -35,6 +35,9 @@ Words run(const std::string& device_name, const Probe& probe);
 /// The message of the emulator's KernelFault, or "no fault".
 std::string fault_of(const std::string& device_name, const Probe& probe);
 
+/// Compiles a body for a GPU, which need not be there, and returns the log.
+std::string assemble(const std::string& body, int arch = 90);
+
 /// 0, 1, 2, ...
 Words counting(int count);
 

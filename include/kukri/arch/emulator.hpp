@@ -9,7 +9,12 @@ struct Mbarrier;
 struct TensorMap;
 
 /// The input types of tensor-core instructions.
-enum class MmaType : int { f16, bf16 };
+enum class MmaType : int { f16, bf16, tf32, e4m3, e5m2, s8, u8 };
+
+struct MmaTypes {
+  MmaType a;
+  MmaType b;
+};
 
 #ifdef __CUDACC__
 
@@ -22,15 +27,19 @@ enum class MmaType : int { f16, bf16 };
 
 /// One thread's operands of a wgmma instruction.
 struct WgmmaOperands {
-  MmaType type;
+  MmaTypes types;
   int n;
   bool transpose_a;
   bool transpose_b;
+  bool negate_a;
   bool accumulate;
   uint64_t a_descriptor;
   uint64_t b_descriptor;
   const uint32_t* a_registers;  // Null when A is in shared memory.
-  float* d;
+  void* d;
+  bool sparse = false;
+  int selector = 0;
+  uint32_t metadata = 0;
 };
 
 /// The instructions that the emulator models. Kernels reach it only through this table, so their shared
@@ -88,9 +97,9 @@ class Emulator {
   virtual void wgmma(const WgmmaOperands& operands) = 0;
   virtual void wgmma_commit() = 0;
   virtual void wgmma_wait(int pending) = 0;
-  virtual void mma_16x8x16(MmaType type, float* d, const uint32_t* a, const uint32_t* b) = 0;
-  virtual void mma_16x8x8_tf32(float* d, const uint32_t* a, const uint32_t* b) = 0;
-  virtual void mma_16x8x4(double* d, const double* a, double b) = 0;
+  /// 32 bytes of k.
+  virtual void mma_16x8(MmaTypes types, void* d, const uint32_t* a, const uint32_t* b) = 0;
+  virtual void mma_16x8_f64(int depth, double* d, const double* a, const double* b) = 0;
   virtual void mma_8x8x4(bool a_k_major, bool b_k_major, float* d, const uint32_t* a, const uint32_t* b) = 0;
 
   /// An ordinary read or write, by the code at `site`. Only kernels compiled for the checks report these.

@@ -51,75 +51,83 @@ KUKRI_DEVICE void pin([[maybe_unused]] Array<float, N>& registers) {
 #endif
 }
 
+template <int N>
+KUKRI_DEVICE void pin([[maybe_unused]] Array<int32_t, N>& registers) {
+#ifdef __CUDACC__
+  KUKRI_UNROLL
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(registers[i])::"memory");
+#endif
+}
+
+/// A thread's share of a 64×N product: int32_t for integers, else float.
+template <class T, int N>
+using WgmmaSums = Array<typename MmaInput<T>::Sum, N / 2>;
+
 namespace detail {
 
-/// The immediates that end the instruction: the signs of A and B, then a flag for each shared operand.
-template <bool... Transposes>
-struct WgmmaTail;
-template <bool B>
-struct WgmmaTail<B> {
-  static constexpr char text[] = {',', '1', ',', '1', ',', '0' + B, '\0'};
-};
-template <bool A, bool B>
-struct WgmmaTail<A, B> {
-  static constexpr char text[] = {',', '1', ',', '1', ',', '0' + A, ',', '0' + B, '\0'};
+/// Checks a form of the instruction, and spells the parts of it that vary.
+template <class T, int N, int Depth, bool SharedA, bool TransposeA, bool TransposeB, bool NegateA>
+struct WgmmaForm {
+  using Input = MmaInput<T>;
+  static_assert(N >= 8 && N <= 256 && N % 8 == 0, "wgmma's N is a multiple of 8 from 8 to 256");
+  static_assert(!Input::integer || N <= 32 || N % 16 == 0,
+                "on integers, wgmma's N above 32 is a multiple of 16");
+  static_assert(Input::transposable || !(TransposeA || TransposeB),
+                "wgmma transposes only half and bfloat16");
+  static_assert(SharedA || !TransposeA, "only an operand in shared memory can be transposed");
+  static_assert(!Input::integer || !NegateA, "wgmma cannot negate integers");
+
+  static constexpr int depth = Depth;
+
+  // The signs of A and B, then a flag for each shared operand. Blanks stand where a type has none.
+  static constexpr bool signs = !Input::integer;
+  static constexpr bool flag_a = Input::transposable && SharedA;
+  static constexpr bool flag_b = Input::transposable;
+  // clang-format off
+  static constexpr char tail[] = {
+      signs ? ',' : ' ', NegateA ? '-' : ' ', signs ? '1' : ' ', signs ? ',' : ' ', signs ? '1' : ' ',
+      flag_a ? ',' : ' ', flag_a ? '0' + TransposeA : ' ',
+      flag_b ? ',' : ' ', flag_b ? '0' + TransposeB : ' ', '\0'};
+  // clang-format on
 };
 
 }  // namespace detail
 
-#define KUKRI_FIRST_NAME(i) "%" #i
-#define KUKRI_NEXT_NAME(i) ", %" #i
-#define KUKRI_FIRST_OPERAND(i) "+f"(d.values[i])
-#define KUKRI_NEXT_OPERAND(i) , "+f"(d.values[i])
-
 // clang-format off
-#define KUKRI_WGMMA(n, depth_at, types_at, tail_at, b_at, accumulate_at, a_text, ...)                      \
-  if constexpr (N == n)                                                                                    \
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %" #accumulate_at ", 0; "                                 \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "%" #depth_at ".%" #types_at                       \
-                 " {" KUKRI_D##n(KUKRI_FIRST_NAME, KUKRI_NEXT_NAME) "}, " a_text ", %" #b_at               \
-                 ", p %" #tail_at "; }"                                                                    \
-                 : KUKRI_D##n(KUKRI_FIRST_OPERAND, KUKRI_NEXT_OPERAND)                                     \
-                 : "C"(MmaInput<T>::depth), "C"(MmaInput<T>::types), "C"(Tail::text), "l"(b),              \
-                   "r"(uint32_t{accumulate}), __VA_ARGS__);
-#define KUKRI_WGMMA_SHARED_A(n, i0, i1, i2, i3, i4, a0, a1, a2, a3)                                        \
-  KUKRI_WGMMA(n, i0, i1, i2, i3, i4, "%" #a0, "l"(a))
-#define KUKRI_WGMMA_REGISTER_A(n, i0, i1, i2, i3, i4, a0, a1, a2, a3)                                      \
-  KUKRI_WGMMA(n, i0, i1, i2, i3, i4, "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}",                           \
+#define KUKRI_WGMMA_SHARED_A(kind, n, i0, i1, i2, i3, b_at, a_at, ...)                                     \
+  KUKRI_WGMMA(kind, n, "", i0, i1, i2, i3, "%" #a_at ", %" #b_at, "l"(a))
+#define KUKRI_WGMMA_REGISTER_A(kind, n, i0, i1, i2, i3, b_at, a0, a1, a2, a3, ...)                         \
+  KUKRI_WGMMA(kind, n, "", i0, i1, i2, i3, "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #b_at,            \
               "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 // clang-format on
 
-/// D = A·B, or D += A·B. A transposed operand is MN-major. With w the warp in its warpgroup, g = lane / 4
-/// and q = lane % 4, d[i] is row 16w + g + 8(i / 2 % 2), column 8(i / 4) + 2q + i % 2.
-template <class T, int N, bool TransposeA, bool TransposeB>
-KUKRI_DEVICE void wgmma(Array<float, N / 2>& d, uint64_t a, uint64_t b, bool accumulate) {
-  static_assert(N >= 8 && N <= 256 && N % 8 == 0, "wgmma's N is a multiple of 8 from 8 to 256");
+/// D = A·B, or D += A·B, over 32 bytes of k; -A with NegateA. A transposed operand is MN-major. With w the
+/// warp in its warpgroup, g = lane / 4 and q = lane % 4, d[i] is row 16w + g + 8(i / 2 % 2), column
+/// 8(i / 4) + 2q + i % 2.
+///
+/// A float's lowest 13 bits are ignored. Sums of FP8 keep only 13 fractional bits. Sums of integers wrap.
+template <class T, int N, bool TransposeA, bool TransposeB, bool NegateA = false>
+KUKRI_DEVICE void wgmma(WgmmaSums<T, N>& d, uint64_t a, uint64_t b, bool accumulate) {
+  using Form = detail::WgmmaForm<T, N, MmaInput<T>::k, true, TransposeA, TransposeB, NegateA>;
 #ifdef __CUDACC__
-  using Tail = detail::WgmmaTail<TransposeA, TransposeB>;
-  KUKRI_EACH_WGMMA_WIDTH(KUKRI_WGMMA_SHARED_A)
+  KUKRI_EACH_WGMMA(KUKRI_WGMMA_SHARED_A)
 #else
-  emulator->wgmma({MmaInput<T>::type, N, TransposeA, TransposeB, accumulate, a, b, nullptr, d.values});
+  emulator->wgmma(
+      {Form::Input::inputs, N, TransposeA, TransposeB, NegateA, accumulate, a, b, nullptr, d.values});
 #endif
 }
 
-/// The same with A in registers: a[r] is row 16w + g + 8(r % 2), two k from 2q + 8(r / 2).
-template <class T, int N, bool TransposeA, bool TransposeB>
-KUKRI_DEVICE void wgmma(Array<float, N / 2>& d, const Array<uint32_t, 4>& a, uint64_t b, bool accumulate) {
-  static_assert(N >= 8 && N <= 256 && N % 8 == 0, "wgmma's N is a multiple of 8 from 8 to 256");
-  static_assert(!TransposeA, "only an operand in shared memory can be transposed");
+/// The same with A in registers: a[r] is row 16w + g + 8(r % 2), the four bytes from 4q + 16(r / 2).
+template <class T, int N, bool TransposeA, bool TransposeB, bool NegateA = false>
+KUKRI_DEVICE void wgmma(WgmmaSums<T, N>& d, const Array<uint32_t, 4>& a, uint64_t b, bool accumulate) {
+  using Form = detail::WgmmaForm<T, N, MmaInput<T>::k, false, TransposeA, TransposeB, NegateA>;
 #ifdef __CUDACC__
-  using Tail = detail::WgmmaTail<TransposeB>;
-  KUKRI_EACH_WGMMA_WIDTH(KUKRI_WGMMA_REGISTER_A)
+  KUKRI_EACH_WGMMA(KUKRI_WGMMA_REGISTER_A)
 #else
-  emulator->wgmma({MmaInput<T>::type, N, false, TransposeB, accumulate, 0, b, a.values, d.values});
+  emulator->wgmma({Form::Input::inputs, N, false, TransposeB, NegateA, accumulate, 0, b, a.values, d.values});
 #endif
 }
 
-#undef KUKRI_FIRST_NAME
-#undef KUKRI_NEXT_NAME
-#undef KUKRI_FIRST_OPERAND
-#undef KUKRI_NEXT_OPERAND
-#undef KUKRI_WGMMA
 #undef KUKRI_WGMMA_SHARED_A
 #undef KUKRI_WGMMA_REGISTER_A
 

@@ -37,39 +37,68 @@
 #define KUKRI_D248(first, next) KUKRI_D240(first, next) next(120) next(121) next(122) next(123)
 #define KUKRI_D256(first, next) KUKRI_D248(first, next) next(124) next(125) next(126) next(127)
 
-// Applies `form` to each N and the numbers of the operands that follow its accumulators.
-#define KUKRI_EACH_WGMMA_WIDTH(form) \
-  form(8, 4, 5, 6, 7, 8, 9, 10, 11, 12) \
-  form(16, 8, 9, 10, 11, 12, 13, 14, 15, 16) \
-  form(24, 12, 13, 14, 15, 16, 17, 18, 19, 20) \
-  form(32, 16, 17, 18, 19, 20, 21, 22, 23, 24) \
-  form(40, 20, 21, 22, 23, 24, 25, 26, 27, 28) \
-  form(48, 24, 25, 26, 27, 28, 29, 30, 31, 32) \
-  form(56, 28, 29, 30, 31, 32, 33, 34, 35, 36) \
-  form(64, 32, 33, 34, 35, 36, 37, 38, 39, 40) \
-  form(72, 36, 37, 38, 39, 40, 41, 42, 43, 44) \
-  form(80, 40, 41, 42, 43, 44, 45, 46, 47, 48) \
-  form(88, 44, 45, 46, 47, 48, 49, 50, 51, 52) \
-  form(96, 48, 49, 50, 51, 52, 53, 54, 55, 56) \
-  form(104, 52, 53, 54, 55, 56, 57, 58, 59, 60) \
-  form(112, 56, 57, 58, 59, 60, 61, 62, 63, 64) \
-  form(120, 60, 61, 62, 63, 64, 65, 66, 67, 68) \
-  form(128, 64, 65, 66, 67, 68, 69, 70, 71, 72) \
-  form(136, 68, 69, 70, 71, 72, 73, 74, 75, 76) \
-  form(144, 72, 73, 74, 75, 76, 77, 78, 79, 80) \
-  form(152, 76, 77, 78, 79, 80, 81, 82, 83, 84) \
-  form(160, 80, 81, 82, 83, 84, 85, 86, 87, 88) \
-  form(168, 84, 85, 86, 87, 88, 89, 90, 91, 92) \
-  form(176, 88, 89, 90, 91, 92, 93, 94, 95, 96) \
-  form(184, 92, 93, 94, 95, 96, 97, 98, 99, 100) \
-  form(192, 96, 97, 98, 99, 100, 101, 102, 103, 104) \
-  form(200, 100, 101, 102, 103, 104, 105, 106, 107, 108) \
-  form(208, 104, 105, 106, 107, 108, 109, 110, 111, 112) \
-  form(216, 108, 109, 110, 111, 112, 113, 114, 115, 116) \
-  form(224, 112, 113, 114, 115, 116, 117, 118, 119, 120) \
-  form(232, 116, 117, 118, 119, 120, 121, 122, 123, 124) \
-  form(240, 120, 121, 122, 123, 124, 125, 126, 127, 128) \
-  form(248, 124, 125, 126, 127, 128, 129, 130, 131, 132) \
-  form(256, 128, 129, 130, 131, 132, 133, 134, 135, 136)
+// Applies `form` to the accumulators' constraint, each N, and the numbers of the operands after them.
+#define KUKRI_EACH_INTEGER_WIDTH(form, kind) \
+  form(kind, 8, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14) \
+  form(kind, 16, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18) \
+  form(kind, 24, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22) \
+  form(kind, 32, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26) \
+  form(kind, 48, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34) \
+  form(kind, 64, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42) \
+  form(kind, 80, 40, 41, 42, 43, 44, 45, 46, 47, 48, 49, 50) \
+  form(kind, 96, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58) \
+  form(kind, 112, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66) \
+  form(kind, 128, 64, 65, 66, 67, 68, 69, 70, 71, 72, 73, 74) \
+  form(kind, 144, 72, 73, 74, 75, 76, 77, 78, 79, 80, 81, 82) \
+  form(kind, 160, 80, 81, 82, 83, 84, 85, 86, 87, 88, 89, 90) \
+  form(kind, 176, 88, 89, 90, 91, 92, 93, 94, 95, 96, 97, 98) \
+  form(kind, 192, 96, 97, 98, 99, 100, 101, 102, 103, 104, 105, 106) \
+  form(kind, 208, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, 114) \
+  form(kind, 224, 112, 113, 114, 115, 116, 117, 118, 119, 120, 121, 122) \
+  form(kind, 240, 120, 121, 122, 123, 124, 125, 126, 127, 128, 129, 130) \
+  form(kind, 256, 128, 129, 130, 131, 132, 133, 134, 135, 136, 137, 138)
+#define KUKRI_EACH_FLOAT_WIDTH(form, kind) \
+  KUKRI_EACH_INTEGER_WIDTH(form, kind) \
+  form(kind, 40, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30) \
+  form(kind, 56, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38) \
+  form(kind, 72, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46) \
+  form(kind, 88, 44, 45, 46, 47, 48, 49, 50, 51, 52, 53, 54) \
+  form(kind, 104, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62) \
+  form(kind, 120, 60, 61, 62, 63, 64, 65, 66, 67, 68, 69, 70) \
+  form(kind, 136, 68, 69, 70, 71, 72, 73, 74, 75, 76, 77, 78) \
+  form(kind, 152, 76, 77, 78, 79, 80, 81, 82, 83, 84, 85, 86) \
+  form(kind, 168, 84, 85, 86, 87, 88, 89, 90, 91, 92, 93, 94) \
+  form(kind, 184, 92, 93, 94, 95, 96, 97, 98, 99, 100, 101, 102) \
+  form(kind, 200, 100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110) \
+  form(kind, 216, 108, 109, 110, 111, 112, 113, 114, 115, 116, 117, 118) \
+  form(kind, 232, 116, 117, 118, 119, 120, 121, 122, 123, 124, 125, 126) \
+  form(kind, 248, 124, 125, 126, 127, 128, 129, 130, 131, 132, 133, 134)
+
+#define KUKRI_FIRST_NAME(i) "%" #i
+#define KUKRI_NEXT_NAME(i) ", %" #i
+#define KUKRI_FIRST_FLOAT(i) "+f"(d.values[i])
+#define KUKRI_NEXT_FLOAT(i) , "+f"(d.values[i])
+#define KUKRI_FIRST_INTEGER(i) "+r"(d.values[i])
+#define KUKRI_NEXT_INTEGER(i) , "+r"(d.values[i])
+
+// One width of the instruction, in a function that has T, N, Form, d, b and accumulate. `operands` is the text
+// from A to the last register, and the rest are its inputs other than b.
+#define KUKRI_WGMMA(kind, n, sparse, depth_at, types_at, tail_at, accumulate_at, operands, ...)            \
+  if constexpr (N == n)                                                                                    \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %" #accumulate_at ", 0; "                                 \
+                 "wgmma.mma_async" sparse ".sync.aligned.m64n" #n "k%" #depth_at ".%" #types_at            \
+                 " {" KUKRI_D##n(KUKRI_FIRST_NAME, KUKRI_NEXT_NAME) "}, " operands ", p %" #tail_at "; }"  \
+                 : KUKRI_D##n(KUKRI_FIRST_##kind, KUKRI_NEXT_##kind)                                       \
+                 : "n"(Form::depth), "C"(MmaInput<T>::types), "C"(Form::tail), "r"(uint32_t{accumulate}),  \
+                   "l"(b), __VA_ARGS__);
+
+// Form is named up front so that its checks run even when no width matches.
+#define KUKRI_EACH_WGMMA(form)                \
+  static_assert(Form::depth > 0);             \
+  if constexpr (MmaInput<T>::integer) {       \
+    KUKRI_EACH_INTEGER_WIDTH(form, INTEGER)   \
+  } else {                                    \
+    KUKRI_EACH_FLOAT_WIDTH(form, FLOAT)       \
+  }
 
 // clang-format on
