@@ -1,7 +1,6 @@
 #include "device/cuda_device.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <mutex>
 #include <stdexcept>
@@ -10,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "device/cuda_tensor_map.hpp"
 #include "device/driver.hpp"
 #include "device/graph_timer.hpp"
 #include "device/workspace.hpp"
@@ -56,21 +56,6 @@ class DriverLaunch {
   std::array<cuda::LaunchAttribute, 2> attributes_;
   cuda::LaunchConfig config_;
 };
-
-cuda::TensorMapElement tensor_map_element(int bytes) {
-  using enum cuda::TensorMapElement;
-  if (bytes == 1) return bits8;
-  if (bytes == 2) return bits16;
-  if (bytes == 4) return bits32;
-  if (bytes == 8) return bits64;
-  throw std::invalid_argument(
-      fmt::format("element_bytes = {}; TMA moves elements of 1, 2, 4 or 8 bytes.", bytes));
-}
-
-/// The driver numbers swizzles and L2 promotions alike: 0 for none, 1 for the smallest, then by doubling.
-int size_code(int bytes, int smallest) {
-  return static_cast<int>(std::bit_width(static_cast<unsigned>(bytes / smallest)));
-}
 
 Spec read_spec(int device) {
   using enum cuda::DeviceAttribute;
@@ -129,22 +114,8 @@ class CudaDevice final : public Device {
   }
 
   arch::TensorMap encode(const TensorMapSpec& map) override {
-    constexpr std::array<int, 5> every_element{1, 1, 1, 1, 1};
-    constexpr int no_interleave = 0, fill_with_zeros = 0;
     const cuda::ContextScope scope(context_);
-    arch::TensorMap encoded{};
-    try {
-      driver().encode_tensor_map(&encoded, tensor_map_element(map.element_bytes), map.rank, map.base,
-                                 map.extents.data(), &map.stride_bytes[1], map.box.data(),
-                                 every_element.data(), no_interleave, size_code(map.swizzle_bytes, 32),
-                                 size_code(map.l2_promotion_bytes, 64), fill_with_zeros);
-    } catch (const std::runtime_error& error) {
-      throw std::invalid_argument(fmt::format(
-          "TMA cannot address base = {}, rank = {}, extents = {}, stride_bytes = {}, box = {}, swizzle_bytes "
-          "= {}: {}",
-          map.base, map.rank, map.extents, map.stride_bytes, map.box, map.swizzle_bytes, error.what()));
-    }
-    return encoded;
+    return cuda::encode(map);
   }
 
   Buffer scratch(int64_t bytes, void* stream) override {

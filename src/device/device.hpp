@@ -12,6 +12,7 @@
 
 #include <kukri/arch/tensor_map.hpp>
 
+#include "base/tensor_map_spec.hpp"
 #include "device/spec.hpp"
 #include "jit/source.hpp"
 
@@ -19,17 +20,8 @@ namespace kukri::device {
 
 inline constexpr int counter_count = 16384;
 
-/// A tensor and a box for TMA. Axes are innermost first.
-struct TensorMapSpec {
-  void* base = nullptr;
-  int element_bytes = 0;
-  int rank = 0;
-  std::array<int64_t, 5> extents{};
-  std::array<int64_t, 5> stride_bytes{};  ///< [0] is unused: the innermost axis is contiguous.
-  std::array<int, 5> box{};
-  int swizzle_bytes = 0;       ///< 0, 32, 64 or 128.
-  int l2_promotion_bytes = 0;  ///< 0, 64, 128 or 256.
-};
+using base::Im2col;
+using base::TensorMapSpec;
 
 struct Launch {
   std::array<int64_t, 3> grid{1, 1, 1};

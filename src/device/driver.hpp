@@ -49,6 +49,9 @@ struct Driver {
   Entry<void*, TensorMapElement, uint32_t, void*, const int64_t*, const int64_t*, const int*, const int*, int,
         int, int, int>
       encode_tensor_map{library, "cuTensorMapEncodeTiled"};
+  Entry<void*, TensorMapElement, uint32_t, void*, const int64_t*, const int64_t*, const int*, const int*,
+        uint32_t, uint32_t, const int*, int, int, int, int>
+      encode_im2col_map{library, "cuTensorMapEncodeIm2col"};
 
   Entry<void**, size_t> allocate{library, "cuMemAlloc_v2"};
   Entry<void*> free{library, "cuMemFree_v2"};

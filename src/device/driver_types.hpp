@@ -34,7 +34,7 @@ enum class PoolAttribute { reuse_by_adding_dependencies = 3, release_threshold =
 enum class MemoryType { unknown = 0, device = 2, unified = 4 };
 enum class CaptureMode { global = 0, this_thread = 1, relaxed = 2 };
 enum class CaptureStatus { none = 0, active = 1 };
-enum class TensorMapElement { bits8 = 0, bits16 = 1, bits32 = 2, bits64 = 4 };
+enum class TensorMapElement { bits8 = 0, bits16 = 1, bits32 = 2, bits64 = 4, tf32 = 11 };
 
 inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned destructor_is_asynchronous = 1;

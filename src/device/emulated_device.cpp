@@ -157,15 +157,7 @@ class EmulatedDevice final : public Device {
     }
   }
 
-  arch::TensorMap encode(const TensorMapSpec& map) override {
-    return emulator::encode({.base = static_cast<unsigned char*>(map.base),
-                             .extents = map.extents,
-                             .stride_bytes = map.stride_bytes,
-                             .box = map.box,
-                             .rank = int16_t(map.rank),
-                             .element_bytes = int16_t(map.element_bytes),
-                             .swizzle_bytes = map.swizzle_bytes});
-  }
+  arch::TensorMap encode(const TensorMapSpec& map) override { return emulator::encode(map); }
 
   Buffer scratch(int64_t bytes, void* /*stream*/) override { return allocate(bytes); }
   uint32_t* counters(void* /*stream*/) override { return thread_counters().data(); }

@@ -34,8 +34,12 @@ class Instructions final : public arch::Emulator {
   void mbarrier_wait(arch::Mbarrier* barrier, int parity) override;
 
   void tma_load(void* shared, const arch::TensorMap* map, int rank, const int* coordinates,
-                arch::Mbarrier* barrier, uint16_t mask) override;
-  void tma_prefetch(const arch::TensorMap* map, int rank, const int* coordinates) override;
+                const int* offsets, arch::Mbarrier* barrier, uint16_t mask) override;
+  void tma_prefetch(const arch::TensorMap* map, int rank, const int* coordinates,
+                    const int* offsets) override;
+  void bulk_load(void* shared, const void* global, int bytes, arch::Mbarrier* barrier,
+                 uint16_t mask) override;
+  void bulk_prefetch(const void* global, int bytes) override;
   void tma_store(const arch::TensorMap* map, int rank, const int* coordinates, const void* shared) override;
   void tma_store_commit() override;
   void tma_store_wait(int pending) override;

@@ -7,23 +7,30 @@
 
 #include <kukri/arch/tensor_map.hpp>
 
+#include "base/tensor_map_spec.hpp"
+
 namespace kukri::emulator {
 
-/// Axes are innermost first.
-struct TiledMap {
+/// A TensorMapSpec, narrowed to fit.
+struct PackedMap {
   unsigned char* base = nullptr;
   std::array<int64_t, 5> extents{};
-  std::array<int64_t, 5> stride_bytes{};  ///< [0] is unused.
-  std::array<int, 5> box{};
-  int16_t rank = 0;
-  int16_t element_bytes = 0;
-  int swizzle_bytes = 0;
+  std::array<int64_t, 5> stride_bytes{};
+  std::array<int16_t, 5> box{};  ///< Elements in shared memory. With im2col: channels, pixels, then ones.
+  std::array<int16_t, 3> lower_corner{};
+  std::array<int16_t, 3> upper_corner{};
+  std::array<uint8_t, 5> traversal_strides{};
+  uint8_t rank = 0;
+  uint8_t element_bytes = 0;
+  uint8_t swizzle_bytes = 0;
+  bool rounds_to_tf32 = false;
+  bool im2col = false;
 };
 
-/// Throws std::invalid_argument for what cuTensorMapEncodeTiled refuses.
-arch::TensorMap encode(const TiledMap& map);
+/// Throws std::invalid_argument for what the driver refuses.
+arch::TensorMap encode(const base::TensorMapSpec& spec);
 
 /// Nothing, unless `encode` made these bytes.
-std::optional<TiledMap> decode(const arch::TensorMap& map);
+std::optional<PackedMap> decode(const arch::TensorMap& map);
 
 }  // namespace kukri::emulator

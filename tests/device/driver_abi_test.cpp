@@ -49,6 +49,7 @@ TEST(DriverAbi, Signatures) {
   EXPECT_ENTRY(launch, cuLaunchKernelEx);
   EXPECT_ENTRY(active_clusters, cuOccupancyMaxActiveClusters);
   EXPECT_ENTRY(encode_tensor_map, cuTensorMapEncodeTiled);
+  EXPECT_ENTRY(encode_im2col_map, cuTensorMapEncodeIm2col);
   EXPECT_ENTRY(allocate, cuMemAlloc);
   EXPECT_ENTRY(free, cuMemFree);
   EXPECT_ENTRY(create_pool, cuMemPoolCreate);
@@ -104,6 +105,7 @@ TEST(DriverAbi, Constants) {
   EXPECT_CONSTANT(TensorMapElement::bits16, CU_TENSOR_MAP_DATA_TYPE_UINT16);
   EXPECT_CONSTANT(TensorMapElement::bits32, CU_TENSOR_MAP_DATA_TYPE_UINT32);
   EXPECT_CONSTANT(TensorMapElement::bits64, CU_TENSOR_MAP_DATA_TYPE_UINT64);
+  EXPECT_CONSTANT(TensorMapElement::tf32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
   EXPECT_CONSTANT(LaunchAttribute::Id::cluster_shape, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   EXPECT_CONSTANT(LaunchAttribute::Id::dependent_launch,
                   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);

@@ -88,6 +88,31 @@ TEST_P(TensorMaps, AreRefusedAlike) {
   EXPECT_ANY_THROW(encoding([](auto& map) { map.box[0] = 12; }));
   EXPECT_ANY_THROW(encoding([](auto& map) { map.box[1] = 257; }));
   EXPECT_ANY_THROW(encoding([](auto& map) { map.swizzle_bytes = 64; }));
+  EXPECT_ANY_THROW(encoding([](auto& map) { map.traversal_strides[1] = 9; }));
+  EXPECT_ANY_THROW(encoding([](auto& map) { map.rounds_to_tf32 = true; }));
+}
+
+TEST_P(TensorMaps, Im2colHasItsLimits) {
+  device::Device& device = device::open(GetParam());
+  const device::Buffer memory = device.allocate(4096);
+  const auto encoding = [&](int rank, const device::Im2col& im2col) {
+    device.encode({.base = memory.data(),
+                   .element_bytes = 2,
+                   .rank = rank,
+                   .extents = {64, 4, 4, 4, 4},
+                   .stride_bytes = {0, 128, 512, 2048, 8192},
+                   .swizzle_bytes = 128,
+                   .im2col = im2col});
+  };
+  for (const auto& [rank, limit] : {std::pair{3, 32768}, {4, 128}, {5, 16}}) {
+    EXPECT_NO_THROW(encoding(rank, {{-limit}, {limit - 1}, 64, 1024}));
+    EXPECT_THROW(encoding(rank, {{-limit - 1}, {}, 64, 64}), std::invalid_argument);
+    EXPECT_THROW(encoding(rank, {{}, {limit}, 64, 64}), std::invalid_argument);
+  }
+  EXPECT_THROW(encoding(2, {{}, {}, 64, 64}), std::invalid_argument);
+  EXPECT_THROW(encoding(4, {{0, 2}, {0, -2}, 64, 64}), std::invalid_argument);
+  EXPECT_THROW(encoding(4, {{}, {}, 72, 64}), std::invalid_argument);
+  EXPECT_THROW(encoding(4, {{}, {}, 64, 1025}), std::invalid_argument);
 }
 
 TEST(EmulatedDevice, RunsLaunchesFromSeveralThreadsAtOnce) {

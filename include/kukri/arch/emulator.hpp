@@ -72,10 +72,12 @@ class Emulator {
   virtual void mbarrier_arrive_remote(Mbarrier* barrier, int rank) = 0;
   virtual void mbarrier_wait(Mbarrier* barrier, int parity) = 0;
 
-  /// A mask of 0 stands for the form without multicast.
+  /// A mask of 0 stands for the form without multicast. Only im2col has `offsets`.
   virtual void tma_load(void* shared, const TensorMap* map, int rank, const int* coordinates,
-                        Mbarrier* barrier, uint16_t mask) = 0;
-  virtual void tma_prefetch(const TensorMap* map, int rank, const int* coordinates) = 0;
+                        const int* offsets, Mbarrier* barrier, uint16_t mask) = 0;
+  virtual void tma_prefetch(const TensorMap* map, int rank, const int* coordinates, const int* offsets) = 0;
+  virtual void bulk_load(void* shared, const void* global, int bytes, Mbarrier* barrier, uint16_t mask) = 0;
+  virtual void bulk_prefetch(const void* global, int bytes) = 0;
   virtual void tma_store(const TensorMap* map, int rank, const int* coordinates, const void* shared) = 0;
   virtual void tma_store_commit() = 0;
   virtual void tma_store_wait(int pending) = 0;

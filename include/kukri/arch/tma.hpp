@@ -35,7 +35,8 @@ enum class Eviction : uint64_t {
 template <int Rank>
 KUKRI_DEVICE void tma_load(void* shared, const TensorMap* map, const Array<int, Rank>& coordinates,
                            Mbarrier* barrier, [[maybe_unused]] Eviction eviction = Eviction::normal) {
-  KUKRI_TMA(emulator->tma_load(shared, map, Rank, coordinates.values, barrier, 0), "cp.async.bulk.tensor",
+  KUKRI_TMA(emulator->tma_load(shared, map, Rank, coordinates.values, nullptr, barrier, 0),
+            "cp.async.bulk.tensor",
             ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%6], ", ", [%7], %8",
             "r"(shared_address(shared)), "r"(shared_address(barrier)), "l"(uint64_t(eviction)));
 }
@@ -45,7 +46,8 @@ template <int Rank>
 KUKRI_DEVICE void tma_load_multicast(void* shared, const TensorMap* map, const Array<int, Rank>& coordinates,
                                      Mbarrier* barrier, uint16_t mask,
                                      [[maybe_unused]] Eviction eviction = Eviction::normal) {
-  KUKRI_TMA(emulator->tma_load(shared, map, Rank, coordinates.values, barrier, mask), "cp.async.bulk.tensor",
+  KUKRI_TMA(emulator->tma_load(shared, map, Rank, coordinates.values, nullptr, barrier, mask),
+            "cp.async.bulk.tensor",
             ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint [%6], ",
             ", [%7], %8, %9", "r"(shared_address(shared)), "r"(shared_address(barrier)), "h"(mask),
             "l"(uint64_t(eviction)));
@@ -55,7 +57,7 @@ KUKRI_DEVICE void tma_load_multicast(void* shared, const TensorMap* map, const A
 template <int Rank>
 KUKRI_DEVICE void tma_prefetch(const TensorMap* map, const Array<int, Rank>& coordinates,
                                [[maybe_unused]] Eviction eviction = Eviction::normal) {
-  KUKRI_TMA(emulator->tma_prefetch(map, Rank, coordinates.values), "cp.async.bulk.prefetch.tensor",
+  KUKRI_TMA(emulator->tma_prefetch(map, Rank, coordinates.values, nullptr), "cp.async.bulk.prefetch.tensor",
             ".L2.global.L2::cache_hint ", ", %6", "l"(uint64_t(eviction)));
 }
 
@@ -69,8 +71,87 @@ KUKRI_DEVICE void tma_store(const TensorMap* map, const Array<int, Rank>& coordi
             "l"(uint64_t(eviction)));
 }
 
+// The same in im2col mode, with `{offsets}` between `after_box` and `tail`. Operands 6 to 8 are the offsets,
+// and the caller's start at 9.
+#define KUKRI_IM2COL_RANK(rank, list, offset_list, model, head, middle, after_box, tail, ...) \
+  KUKRI_TMA_RANK(rank, list, model, head, middle, after_box ", {" offset_list "}" tail,       \
+                 "h"(uint16_t(offsets[0])), "h"(uint16_t(offsets[1 % (Rank - 2)])),           \
+                 "h"(uint16_t(offsets[2 % (Rank - 2)])), __VA_ARGS__)
+#define KUKRI_IM2COL(...)                                                 \
+  static_assert(Rank >= 3 && Rank <= 5, "an im2col map has 3 to 5 axes"); \
+  KUKRI_IM2COL_RANK(3, "%1, %2, %3", "%6", __VA_ARGS__);                  \
+  KUKRI_IM2COL_RANK(4, "%1, %2, %3, %4", "%6, %7", __VA_ARGS__);          \
+  KUKRI_IM2COL_RANK(5, "%1, %2, %3, %4, %5", "%6, %7, %8", __VA_ARGS__)
+
+/// Loads one filter tap of an im2col map's pixels, a row of its channels for each. `coordinates` are
+/// (channel, W, [H, [D,]] image), and place the filter's first tap for the first pixel; they must lie between
+/// the map's corners. Each further pixel is a traversal stride on along W. Past the upper corner, W goes back
+/// to the lower one and H steps, then D, then the image.
+///
+/// What is read lies `offsets` (W, H, D) beyond each position: tap · dilation, below 65536, 256 or 32 at rank
+/// 3, 4 or 5. Zeros stand for what is outside the tensor, and all the bytes complete on `barrier`.
+template <int Rank>
+KUKRI_DEVICE void tma_load_im2col(void* shared, const TensorMap* map, const Array<int, Rank>& coordinates,
+                                  const Array<int, Rank - 2>& offsets, Mbarrier* barrier,
+                                  [[maybe_unused]] Eviction eviction = Eviction::normal) {
+  KUKRI_IM2COL(emulator->tma_load(shared, map, Rank, coordinates.values, offsets.values, barrier, 0),
+               "cp.async.bulk.tensor",
+               ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes.L2::cache_hint [%9], ", ", [%10]",
+               ", %11", "r"(shared_address(shared)), "r"(shared_address(barrier)), "l"(uint64_t(eviction)));
+}
+
+template <int Rank>
+KUKRI_DEVICE void tma_load_im2col_multicast(void* shared, const TensorMap* map,
+                                            const Array<int, Rank>& coordinates,
+                                            const Array<int, Rank - 2>& offsets, Mbarrier* barrier,
+                                            uint16_t mask,
+                                            [[maybe_unused]] Eviction eviction = Eviction::normal) {
+  KUKRI_IM2COL(
+      emulator->tma_load(shared, map, Rank, coordinates.values, offsets.values, barrier, mask),
+      "cp.async.bulk.tensor",
+      ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint [%9], ",
+      ", [%10]", ", %11, %12", "r"(shared_address(shared)), "r"(shared_address(barrier)), "h"(mask),
+      "l"(uint64_t(eviction)));
+}
+
+template <int Rank>
+KUKRI_DEVICE void tma_prefetch_im2col(const TensorMap* map, const Array<int, Rank>& coordinates,
+                                      const Array<int, Rank - 2>& offsets,
+                                      [[maybe_unused]] Eviction eviction = Eviction::normal) {
+  KUKRI_IM2COL(emulator->tma_prefetch(map, Rank, coordinates.values, offsets.values),
+               "cp.async.bulk.prefetch.tensor", ".L2.global.im2col.L2::cache_hint ", "", ", %9",
+               "l"(uint64_t(eviction)));
+}
+
+#undef KUKRI_IM2COL
+#undef KUKRI_IM2COL_RANK
 #undef KUKRI_TMA
 #undef KUKRI_TMA_RANK
+
+/// Copies a run of bytes, with no map, and completes them on `barrier`. Both addresses and `bytes` are
+/// multiples of 16.
+KUKRI_DEVICE void bulk_load(void* shared, const void* global, int bytes, Mbarrier* barrier,
+                            [[maybe_unused]] Eviction eviction = Eviction::normal) {
+  KUKRI_PTX(emulator->bulk_load(shared, global, bytes, barrier, 0),
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], "
+            "%2, [%3], %4;" ::"r"(shared_address(shared)),
+            "l"(global), "r"(bytes), "r"(shared_address(barrier)), "l"(uint64_t(eviction)) : "memory");
+}
+
+KUKRI_DEVICE void bulk_load_multicast(void* shared, const void* global, int bytes, Mbarrier* barrier,
+                                      uint16_t mask, [[maybe_unused]] Eviction eviction = Eviction::normal) {
+  KUKRI_PTX(
+      emulator->bulk_load(shared, global, bytes, barrier, mask),
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint "
+      "[%0], [%1], %2, [%3], %4, %5;" ::"r"(shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(shared_address(barrier)), "h"(mask), "l"(uint64_t(eviction)) : "memory");
+}
+
+/// Brings a run of bytes into L2. The address and `bytes` are multiples of 16.
+KUKRI_DEVICE void bulk_prefetch(const void* global, int bytes) {
+  KUKRI_PTX(emulator->bulk_prefetch(global, bytes),
+            "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes) : "memory");
+}
 
 /// Makes a group of this thread's stores since its last commit.
 KUKRI_DEVICE void tma_store_commit() {
