@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kukri/config.hpp"
+#include "kukri/convolution.hpp"
 #include "kukri/expr.hpp"
 
 namespace kukri {
@@ -51,6 +52,7 @@ struct Gemm {
   std::vector<View> b;  ///< One, or two of the same shape.
   std::vector<Store> stores;
   Options options;
+  std::optional<Convolution> convolution;  ///< Then `a` and `b` are its factors: see kukri/conv.hpp.
 
   Gemm(const View& a, std::vector<View> b, std::vector<Store> stores, Options options = {})
       : a(a), b(std::move(b)), stores(std::move(stores)), options(std::move(options)) {}

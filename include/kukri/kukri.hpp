@@ -1,5 +1,6 @@
 // The whole host interface. It needs only a host compiler.
 #pragma once
 
+#include "kukri/conv.hpp"
 #include "kukri/gemm.hpp"
 #include "kukri/planning.hpp"

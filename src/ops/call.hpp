@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kukri/gemm.hpp"
+#include "ops/conv/sizes.hpp"
 #include "plan/problem.hpp"
 
 namespace kukri::ops {
@@ -33,6 +34,7 @@ struct Call {
   std::vector<Number> numbers;
   int alpha_argument = -1;  ///< If alpha is not the first number.
   std::optional<Precision> precision;
+  std::optional<ConvSizes> convolution;
 
   /// Whether the product is of doubles, and so its numbers are too.
   bool wide() const { return arguments[0].view.dtype == DType::f64; }

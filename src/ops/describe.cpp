@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/call.hpp"
+#include "ops/conv/lowering.hpp"
 
 namespace kukri::ops {
 namespace {
@@ -106,6 +107,10 @@ Problem describe(const Call& call) {
                   .numbers = static_cast<int>(call.numbers.size()),
                   .alpha_array = call.alpha_argument,
                   .precision = call.precision};
+  if (call.convolution) {
+    lower_convolution(call, ignores_product, problem);
+    return problem;
+  }
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];
   problem.arrays.reserve(call.arguments.size());
   for (int i = 0; i < std::ssize(call.arguments); ++i) problem.arrays.push_back(strided(call, i));

@@ -6,6 +6,7 @@
 
 #include "kukri/planning.hpp"
 #include "ops/outlook.hpp"
+#include "plan/convolution.hpp"
 #include "plan/cost.hpp"
 #include "plan/source.hpp"
 
@@ -19,6 +20,11 @@ constexpr size_t runners_up_shown = 5;
 std::string microseconds(double seconds) { return format("{:.1f} µs", seconds * 1e6); }
 
 std::string loading_text(const plan::Kernel& kernel, const plan::Side& side) {
+  if (side.run > 0) {
+    return side.shape.loading == Loading::tma
+               ? "windows by TMA"
+               : format("windows gathered {} bytes at a time", side.run * side.shape.format.element_bytes);
+  }
   const bool by_chunks = kernel.multistage() && side.shape.loading == Loading::tma;
   constexpr std::array ways{"TMA", "cp.async, then shifted into place", "element by element"};
   return format("{}{}, {}-major", side.repacked ? "repacked, then " : "",
@@ -100,6 +106,7 @@ Explanation explain(const Gemm& call) {
   text = format("product    {}x{}x{} in {}{}\n", problem.m, problem.n, problem.k,
                 name_of(problem.arrays[0].type),
                 problem.batch_rank > 0 ? format(", {} times", problem.batches()) : "");
+  if (problem.convolution) text += format("  for      {}\n", plan::convolution_text(problem));
   text += format("device     {}, {} SMs{}\n", outlook.spec.name, outlook.spec.sms,
                  outlook.device == nullptr ? " (assumed: there is no GPU here)" : "");
   if (problem.empty()) {

@@ -140,7 +140,11 @@ std::string to_string(const Expr& x) {
 }
 
 Expr accumulator(const View& a, const View& b, int which) {
-  auto node = new_node(Kind::accumulator, Domain::real, product_shape(a, b));
+  return ops::accumulator_of(a, product_shape(a, b), which);
+}
+
+Expr ops::accumulator_of(const View& a, const Axes& shape, int which) {
+  auto node = new_node(Kind::accumulator, Domain::real, shape);
   node->index = which;
   node->wide = a.dtype == DType::f64;
   return Expr(std::move(node));

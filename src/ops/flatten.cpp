@@ -4,6 +4,7 @@
 
 #include "base/refuse.hpp"
 #include "ops/call.hpp"
+#include "ops/conv/lowering.hpp"
 #include "ops/node.hpp"
 
 namespace kukri {
@@ -81,12 +82,14 @@ class Flattener {
     call_.arguments.reserve(6);
     call_.steps.reserve(8);
     call_.b_count = static_cast<int>(gemm_.b.size());
+    if (gemm_.convolution) call_.convolution = sizes_of(gemm_);
     add_factors();
     add_scalars();
     for (size_t i = 0; i < gemm_.stores.size(); ++i)
       add_store(gemm_.stores[i], gemm_.stores.size() > 1 ? int(i) : -1);
     // Every load of a visit comes before its stores, which lets an output be one of the operands.
     call_.steps.insert(call_.steps.end(), stores_.begin(), stores_.end());
+    if (call_.convolution) finish_convolution(gemm_.options.config, call_);
     return std::move(call_);
   }
 
@@ -99,9 +102,13 @@ class Flattener {
     return static_cast<int>(call_.arguments.size()) - 1;
   }
 
+  const char* factor_name(int which) const {
+    return (call_.convolution ? factor_names(call_.convolution->pass) : std::array{"a", "b"}).at(which);
+  }
+
   void add_factors() {
     const View& a = gemm_.a;
-    add_argument({a, Role::factor, "a"});
+    add_argument({a, Role::factor, factor_name(0)});
     if (a.dtype > DType::f64) {
       refuse("a has type {}, and products take fp16, bf16, fp32 or fp64. Convert a and b to one of them.",
              name_of(a.dtype));
@@ -112,7 +119,7 @@ class Flattener {
              name_of(a.dtype));
     for (const View& b : gemm_.b) {
       const Argument& added = call_.arguments[add_argument(
-          {b, Role::factor, "b", call_.b_count > 1 ? int(&b - gemm_.b.data()) : -1})];
+          {b, Role::factor, factor_name(1), call_.b_count > 1 ? int(&b - gemm_.b.data()) : -1})];
       if (b.dtype != a.dtype) {
         refuse("a has type {} and {} has type {}. Convert one to the other's.", name_of(a.dtype),
                added.label(), name_of(b.dtype));
@@ -122,7 +129,8 @@ class Flattener {
                to_string(b.shape));
       }
     }
-    call_.shape = product_shape(a, gemm_.b[0]);
+    call_.shape = call_.convolution ? call_.convolution->result : product_shape(a, gemm_.b[0]);
+    if (call_.convolution) return;
     double batches = 1;
     for (int axis = 0; axis < call_.batch_rank(); ++axis) batches *= double(call_.shape[axis]);
     if (batches > most_extent)
@@ -240,6 +248,10 @@ class Flattener {
     const unsigned all_batch = (1U << batch_rank) - 1;
     const unsigned batch = node.dropped & all_batch;
     plan::Step step{node, {step_of(node.inputs[0])}};
+    if (call_.convolution) {
+      orient_reduction(*call_.convolution, node.dropped, step);
+      return step;
+    }
     // The axis that a 1-D operand takes away has one element, so counts as reduced or not as suits. A lone
     // row is reduced as any row is, and so keeps its bits.
     step.along_rows = call_.has_rows() ? (node.dropped >> batch_rank & 1) != 0 : batch != 0;

@@ -28,4 +28,7 @@ namespace kukri::ops {
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Axes> broadcast(const Axes& x, const Axes& y);
 
+/// The sums of a call whose first factor is `a`.
+Expr accumulator_of(const View& a, const Axes& shape, int which);
+
 }  // namespace kukri::ops

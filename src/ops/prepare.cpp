@@ -49,7 +49,7 @@ std::vector<std::string> warm(const Gemm& call) {
   const ops::Outlook outlook(call);
   // Past the portfolio's reach, plans change only where another tile starts.
   std::vector<int64_t> rows;
-  for (int64_t m = 1; m <= outlook.problem.m;
+  for (int64_t m = 1; m <= outlook.problem.m && !call.convolution;
        m += m < plan::portfolio_rows ? 1 : std::max<int64_t>(16, m / 1024))
     rows.push_back(m);
   rows.push_back(outlook.problem.m);

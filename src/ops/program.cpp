@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "ops/conv/tensor_maps.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::ops {
@@ -37,8 +38,8 @@ Extents extents_of(const Problem& problem, int64_t rows, int64_t columns, const 
 
 WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan) {
   const plan::Kernel& kernel = plan.kernel;
-  WorkspaceLayout layout{std::vector<int64_t>(problem.arrays.size(), -1),
-                         plan::partial_bytes(kernel, plan.launch)};
+  WorkspaceLayout layout{.offsets = std::vector<int64_t>(problem.arrays.size(), -1),
+                         .bytes = plan::partial_bytes(kernel, plan.launch)};
   const auto reserve = [&](int array, int64_t bytes) {
     layout.offsets[array] = layout.bytes;
     layout.bytes += round_up(bytes, 256);
@@ -54,12 +55,17 @@ WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan
     const auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
     reserve(node.slot.operand, problem.batches() * parts * outputs * node.state_bytes);
   }
+  layout.copies = layout.bytes;
+  if (problem.convolution) layout.bytes += FactorCopies::workspace_bytes(problem);
   return layout;
 }
 
 // A kernel that starts early would sit on the SMs that max_sms is to leave free.
 Program::Program(device::Device& device, const Problem& problem, const plan::Plan& plan, const Config& config)
-    : device_(device), workspace_(lay_out_workspace(problem, plan)), dependent_(!config.max_sms) {
+    : device_(device),
+      workspace_(lay_out_workspace(problem, plan)),
+      dependent_(!config.max_sms),
+      convolution_(problem.convolution) {
   const plan::Kernel& kernel = plan.kernel;
   const ScheduleRequest& request = plan.launch.request;
 
@@ -73,6 +79,7 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   }
   if (problem.empty()) return;
 
+  if (convolution_) copies_.emplace(device, problem, workspace_.copies, dependent_);
   if (!kernel.by_warps()) {
     add_factors(problem, kernel.rows, request.cluster_n, kernel.specialised());
     add_factors(problem, kernel.columns, request.cluster_m, kernel.specialised());
@@ -110,6 +117,13 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
 
 void Program::add_factors(const Problem& problem, const plan::Side& side, int sharers, bool by_tma) {
   const OperandFormat& format = side.shape.format;
+  if (side.run > 0) {
+    if (side.shape.loading == Loading::tma) {
+      maps_.push_back({side.first_array, windows_map(*convolution_, side.first_array, format.part(),
+                                                     format.part().rows / sharers)});
+    }
+    return;
+  }
   const int64_t rows = format.k_major ? side.extent : problem.k;
   const int64_t columns = format.k_major ? problem.k : side.extent;
   const auto stored = [&](const Strided& array) { return format.k_major ? array : array.transposed(); };
@@ -162,8 +176,9 @@ void Program::add_finish(const Problem& problem, const plan::Kernel& kernel, siz
   const plan::PlacedNode& node = kernel.nodes[index];
   const Strided& array = problem.arrays[step.index];
   auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
-  const int64_t matrices = step.along_batch ? 1 : problem.batches();
-  if (step.along_batch) parts *= problem.batches();
+  const int64_t merged = step.along_batch ? problem.batches() : plan::matrices_in_group(problem);
+  const int64_t matrices = step.along_batch ? 1 : problem.batches() / merged;
+  parts *= merged;
   // While the product runs, the operand is the states, and its strides make a flat index.
   operands_[step.index] =
       operand_of(kernel.oriented({.row_stride = problem.n,
@@ -180,7 +195,7 @@ void Program::add_finish(const Problem& problem, const plan::Kernel& kernel, siz
   finishes_.push_back({.array = step.index,
                        .kernel = &device_.load(plan::finish_source(problem, step)),
                        .arguments = {.to = operand_of(step.along_rows ? array : array.transposed()),
-                                     .extents = extents_of(problem, 1, outputs),
+                                     .extents = extents_of(problem, 1, outputs, &array),
                                      .parts = static_cast<int>(parts),
                                      .lanes = lanes,
                                      .matrix_blocks = Divisor::of(blocks)},
@@ -197,6 +212,11 @@ void Program::launch(const device::Kernel& kernel, device::Launch launch, void* 
 }
 
 void Program::run(const Call& call, void* workspace, void* stream) const {
+  if (copies_) return launch_all(copies_->run(call, workspace, stream), workspace, stream);
+  launch_all(call, workspace, stream);
+}
+
+void Program::launch_all(const Call& call, void* workspace, void* stream) const {
   const auto in_workspace = [&](int array) {
     return static_cast<char*>(workspace) + workspace_.offsets[array];
   };
@@ -225,8 +245,9 @@ void Program::run(const Call& call, void* workspace, void* stream) const {
       std::array<void*, 1> parameters{&repack};
       launch(*repack_, repack_launch_, stream, parameters.data());
     }
-    std::array<void*, 4> parameters{maps.data(), &arguments, operands.data(),
-                                    const_cast<Number*>(call.numbers.data())};
+    std::array<void*, 5> parameters{
+        maps.data(), &arguments, operands.data(), const_cast<Number*>(call.numbers.data()),
+        convolution_ ? const_cast<ConvGeometry*>(&convolution_->geometry) : nullptr};
     launch(*product_, launch_, stream, parameters.data());
   }
   for (const Finish& finish : finishes_) {

@@ -7,6 +7,7 @@
 #include "kukri/kernel/helper_launches.hpp"
 #include "kukri/kernel/launch.hpp"
 #include "ops/call.hpp"
+#include "ops/conv/copies.hpp"
 #include "plan/planner.hpp"
 
 namespace kukri::ops {
@@ -14,6 +15,7 @@ namespace kukri::ops {
 /// Where in the workspace each part of a call keeps its data.
 struct WorkspaceLayout {
   std::vector<int64_t> offsets;  ///< By array: its repacked copy or its reduction's states, or -1.
+  int64_t copies = 0;            ///< Where a convolution's copies of its factors start.
   int64_t bytes = 0;             ///< Partial sums come first.
 };
 
@@ -41,6 +43,7 @@ class Program {
     device::Launch launch;
   };
 
+  void launch_all(const Call& call, void* workspace, void* stream) const;
   void add_factors(const plan::Problem& problem, const plan::Side& side, int sharers, bool by_tma);
   void add_map(const plan::Problem& problem, int array, const plan::Strided& strided, int64_t rows,
                int64_t columns, int box_rows, const TileFormat& format);
@@ -50,6 +53,9 @@ class Program {
   device::Device& device_;
   WorkspaceLayout workspace_;
   bool dependent_;
+
+  std::shared_ptr<const plan::Convolution> convolution_;
+  std::optional<FactorCopies> copies_;
 
   const device::Kernel* repack_ = nullptr;
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): Operand gives its Eviction a default.

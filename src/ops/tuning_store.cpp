@@ -10,6 +10,7 @@
 #include "jit/digest.hpp"
 #include "kukri/planning.hpp"
 #include "ops/programs.hpp"
+#include "plan/convolution.hpp"
 
 namespace kukri {
 namespace {
@@ -42,6 +43,8 @@ std::string signature(const plan::Problem& problem, const device::Spec& device) 
     if (step.reduction != nullptr) text += fmt::format("; {}", step.reduction->name);
     if (step.function) text += fmt::format("; {}", step.function->name);
   }
+  if (problem.convolution)
+    text += fmt::format("; convolution {}", fmt::join(problem.convolution->identity, ","));
   if (problem.precision) text += fmt::format("; {}", name_of(*problem.precision));
   return text;
 }

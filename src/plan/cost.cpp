@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/convolution.hpp"
 #include "plan/cost_constants.hpp"
 #include "plan/multistage.hpp"
 
@@ -12,6 +13,7 @@ namespace {
 constexpr double sm_products_per_clock = 2048;
 
 double side_bytes(const Problem& problem, int array, int64_t extent) {
+  if (is_windowed(problem, array)) return problem.convolution->factors.at(array).bytes;
   return bytes_of(problem.arrays[array].type) * double(extent) * double(problem.k) *
          double(distinct_matrices(problem, problem.arrays[array]));
 }
@@ -31,6 +33,11 @@ double epilogue_bytes(const Problem& problem) {
              double(distinct_matrices(problem, array) * bytes_of(array.type));
   }
   return bytes;
+}
+
+/// How much longer threads take over a stage than if they moved whole chunks.
+double slowness(const Side& side) {
+  return side.run > 0 ? double{sizeof(Chunk)} / (side.run * side.shape.format.element_bytes) : 4;
 }
 
 /// A maximum that grows a little where several limits are close, as real times do.
@@ -180,7 +187,8 @@ class Estimate {
                                 fit.narrow_queue * (128.0 / part.slab_bytes() - 1);
         loads.queue += unmerged * std::min(sharers, request_.workers);
       } else {
-        loads.thread_bytes += format.bytes() * (side->shape.loading == Loading::elements ? 4 : 1);
+        loads.thread_bytes +=
+            format.bytes() * (side->shape.loading == Loading::elements ? slowness(*side) : 1);
         if (side->short_rows) loads.short_row_queue = std::min(sharers, request_.workers);
       }
     }
@@ -286,6 +294,7 @@ class Estimate {
     const double once = operand_bytes(problem_);
     const auto cache = double(device_.l2_bytes);
     if (kernel_.repack && once < cache / 2) return 0;
+    if (problem_.convolution) return once;
     if (2.0 * double(std::min(problem_.m, problem_.n)) * double(problem_.k) <= cache / 3) return once;
     const double wave_tiles = std::min(resident * request_.cluster_m * request_.cluster_n,
                                        double(request_.tiles_m) * request_.tiles_n);

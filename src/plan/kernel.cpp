@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "plan/convolution.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -71,6 +72,11 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
       array.column_stride == 1 && kernel.columns.extent >= 8 &&
       kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
           (kernel.instructions.atom == Atom::wgmma ? most_staging_bytes : most_multistage_staging_bytes);
+  if (is_folded(problem, step.index)) {
+    if (step.kind == operand) return NodeType::direct_load;
+    return staged && !kernel.swapped && has_whole_chunks(problem, array) ? NodeType::shifted_store
+                                                                         : NodeType::direct_store;
+  }
   const bool tma =
       staged && kernel.specialised() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
   if (step.kind == store) {
@@ -120,10 +126,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   Kernel kernel{choice};
   const Tile& tile = choice.tile;
   const auto side = [&](bool of_b, int tile_extent) {
-    Side made =
-        make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
-                  {.extent = tile_extent, .depth = tile.k, .element_bytes = bytes_of(problem.arrays[0].type)},
-                  choice.repack && !kernel.by_warps());
+    const OperandFormat format{
+        .extent = tile_extent, .depth = tile.k, .element_bytes = bytes_of(problem.arrays[0].type)};
+    if (is_windowed(problem, of_b ? 1 : 0)) return windowed_side(problem, choice, of_b ? 1 : 0, format);
+    Side made = make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
+                          format, choice.repack && !kernel.by_warps());
     if (kernel.multistage() && made.shape.loading == Loading::shifted) made.shape.loading = Loading::elements;
     return made;
   };
@@ -175,6 +182,8 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
     return "reduce_groups needs a tile whose N is a multiple of its group";
   }
   if (kernel.by_warps()) {
+    if (kernel.rows.run > 0 || kernel.columns.run > 0)
+      return "single warps do not run this convolution; one of M and N must be a multiple of 64";
     return kernel.swapped || tile.m * tile.n > 2048 || (tile.m + tile.n) * tile.k > 4096
                ? "a warp's tile has at most 2048 sums and 4096 inputs, such as 32x32x32"
                : nullptr;

@@ -30,6 +30,7 @@ struct Side {
   bool repacked = false;
   bool short_rows = false;  ///< It lies along its extent, which is narrow, and many tiles read it.
   OperandShape shape;
+  int run = 0;  ///< If it is a convolution's windows: the elements that can be moved at once.
 };
 
 /// The device node that serves a step.

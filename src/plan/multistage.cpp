@@ -24,6 +24,7 @@ constexpr double launch_seconds = 2e-6;
 double loading_clocks(const Side& side) {
   const OperandFormat& format = side.shape.format;
   const double elements = double(format.bytes()) / format.element_bytes;
+  if (side.run > 0) return std::max(format.bytes() / l2_bytes_per_clock, elements / side.run / 4);
   return side.shape.loading == Loading::tma ? format.bytes() / l2_bytes_per_clock : elements / 4;
 }
 

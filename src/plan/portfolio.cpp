@@ -86,6 +86,7 @@ std::vector<Identity> portfolio_for(Problem problem, const device::Spec& device,
 }  // namespace
 
 Problem with_rows(Problem problem, int64_t m) {
+  if (problem.convolution) return problem;  // Its rows follow from its geometry.
   for (int i = 0; i < std::ssize(problem.arrays); ++i) {
     Strided& array = problem.arrays[i];
     if (i > 0 && i <= problem.b_count) continue;
@@ -99,7 +100,7 @@ Problem with_rows(Problem problem, int64_t m) {
 void keep_to_portfolio(std::vector<Kernel>& kernels, const Problem& problem, const device::Spec& device,
                        const Config& config) {
   // One row has no pitch, so may be loaded in ways that no other M is. It gets a kernel of its own.
-  if (problem.batch_rank > 0 || problem.m == 1 || problem.m > portfolio_rows ||
+  if (problem.convolution || problem.batch_rank > 0 || problem.m == 1 || problem.m > portfolio_rows ||
       kernels.size() <= portfolio_size)
     return;
   const std::vector<Identity> portfolio = portfolio_for(problem, device, config);

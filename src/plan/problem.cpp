@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/convolution.hpp"
+
 namespace kukri::plan {
 
 int64_t Problem::batches() const {
@@ -15,6 +17,7 @@ bool Problem::has(Action::Kind kind) const {
 }
 
 double Problem::flops() const {
+  if (convolution) return convolution->flops;
   return 2.0 * double(m) * double(n) * double(k) * double(batches() * b_count);
 }
 
@@ -30,6 +33,9 @@ std::string Problem::key() const {
   for (const Strided& array : arrays) {
     put(array.type, array.misalignment != 0, array.row_stride, array.column_stride);
     for (int axis = 0; axis < batch_rank; ++axis) put(array.batch_strides[axis]);
+  }
+  if (convolution) {
+    for (const int64_t number : convolution->identity) put(number);
   }
   for (const Step& step : steps) {
     put(step.kind, step.domain, step.cast_to, step.index, step.operation, step.reduction, step.along_rows,

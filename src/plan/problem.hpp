@@ -61,6 +61,8 @@ struct Strided {
   Strided transposed() const { return {type, misalignment, column_stride, row_stride, batch_strides}; }
 };
 
+struct Convolution;
+
 struct Problem {
   int64_t m = 0;
   int64_t n = 0;
@@ -74,6 +76,7 @@ struct Problem {
   int numbers = 0;
   int alpha_array = -1;  ///< If alpha is not the first number.
   std::optional<Precision> precision;
+  std::shared_ptr<const Convolution> convolution;
 
   /// The type of the sums, which the epilogue computes in.
   DType real() const { return arrays[0].type == DType::f64 ? DType::f64 : DType::f32; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kukri/kernel/helper_launches.hpp"
+#include "plan/convolution_source.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -63,9 +64,13 @@ std::string member_type(const Problem& problem, const Kernel& kernel, const Step
   if (step.kind == reduce_groups)
     return format("GroupReduction<{}, shape, {}>", reducer(problem, step), step.index);
   if (node.type == NodeType::none) return "";
-  return format("{}<{}, shape, Slot{{.operand = {}, .map = {}, .shared = {}}}>", node_template(node.type),
-                step.kind == reduce ? reducer(problem, step) : device_type(problem.arrays[step.index].type),
-                node.slot.operand, node.slot.map, node.slot.shared);
+  const std::string element = step.kind == reduce ? reducer(problem, step)
+                                                  : std::string(device_type(problem.arrays[step.index].type));
+  const std::string place = format("shape, Slot{{.operand = {}, .map = {}, .shared = {}}}", node.slot.operand,
+                                   node.slot.map, node.slot.shared);
+  if (problem.convolution)
+    return convolution_node(problem, kernel, node, node_template(node.type), element, place);
+  return format("{}<{}, {}>", node_template(node.type), element, place);
 }
 
 /// Step i's values are `vi`, and its member is `ni`.
@@ -180,6 +185,7 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
                   problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
   }
   const auto loader = [&](char name, const Side& side, int map) {
+    if (side.run > 0) return windowed_loader(problem, kernel, side, name, input, map);
     if (kernel.multistage()) {
       return format("ChunkLoader<{}, shape.{}, shape.batch_rank, Slot{{.operand = {}}}, {}>", input, name,
                     side.first_array, kernel.instructions.copies_async);
@@ -201,6 +207,8 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
                 kernel.multistage() ? patch_atom(problem, kernel) : input);
 }
 
+}  // namespace
+
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
                           const std::string& function) {
   return {name, format(R"(#include <kukri/kernel/{}.hpp>
@@ -210,16 +218,16 @@ extern "C" KUKRI_KERNEL({}, 4) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(lau
                        header, helper_threads, name, launch, function)};
 }
 
-}  // namespace
-
 std::string kernel_name(const Problem& problem, const Kernel& kernel) {
-  std::string name = format("kukri_gemm_{}_{}x{}x{}_{}", name_of(problem.arrays[0].type), kernel.tile.m,
-                            kernel.tile.n, kernel.tile.k, name_of(kernel.consumers));
+  std::string name =
+      format("kukri_{}_{}_{}x{}x{}_{}", problem.convolution ? name_of(problem.convolution->pass) : "gemm",
+             name_of(problem.arrays[0].type), kernel.tile.m, kernel.tile.n, kernel.tile.k,
+             name_of(kernel.consumers));
   if (kernel.instructions.atom != Atom::wgmma) name += format("_{}", name_of(kernel.instructions.atom));
   if (!kernel.by_warps()) {
     name +=
         format("_{}{}", kernel.block.a.format.k_major ? 'k' : 'm', kernel.block.b.format.k_major ? 'k' : 'n');
-    if (kernel.block.loads_by_threads()) name += "_unaligned";
+    if (kernel.block.loads_by_threads()) name += problem.convolution ? "_gathered" : "_unaligned";
   }
   if (kernel.swapped) name += "_swapped";
   if (problem.steps.size() > 2) name += "_fused";
@@ -239,27 +247,31 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   include(problem.has(operand) || problem.has(row_index) || problem.has(column_index), "loads");
   include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
   include(problem.has(store), "stores");
-  return {name,
-          format(R"({}{}namespace kukri::generated {{
+  if (problem.convolution) includes += convolution_includes(problem, kernel);
+  return {
+      name,
+      format(R"({}{}namespace kukri::generated {{
 {}
 struct Parts {{
-{}  using Scheduler = TileScheduler;
+{}  using Scheduler = {};
   using Graph = generated::Graph;
 }};
 }}
 using namespace kukri;
 extern "C" KUKRI_KERNEL({}, {}) {}(
     const KUKRI_GRID_CONSTANT Array<arch::TensorMap, {}> maps, const KUKRI_GRID_CONSTANT GemmLaunch launch,
-    const KUKRI_GRID_CONSTANT Array<Operand, {}> operands, const KUKRI_GRID_CONSTANT Array<Number, {}> numbers) {{
-  const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values}};
+    const KUKRI_GRID_CONSTANT Array<Operand, {}> operands, const KUKRI_GRID_CONSTANT Array<Number, {}> numbers{}) {{
+  const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values{}}};
   {};
 }}
 )",
-                 includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
-                 kernel.threads(), kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(),
-                 problem.numbers,
-                 kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
-                                      : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
+             includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
+             problem.convolution ? convolution_scheduler(problem, kernel) : "TileScheduler", kernel.threads(),
+             kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(), problem.numbers,
+             problem.convolution ? ",\n    const KUKRI_GRID_CONSTANT ConvGeometry geometry" : "",
+             problem.convolution ? ", &geometry" : "",
+             kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
+                                  : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
 }
 
 jit::Source repack_source(const Problem& problem) {
@@ -277,6 +289,8 @@ jit::Source finish_source(const Problem& problem, const Step& reduction) {
 std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel) {
   std::vector<jit::Source> sources;
   if (!problem.empty()) sources.push_back(product_source(problem, kernel));
+  for (size_t i = 0; problem.convolution && i < problem.convolution->reorderings.size(); ++i)
+    sources.push_back(reorder_source(problem, problem.convolution->reorderings[i]));
   if (kernel.repack) sources.push_back(repack_source(problem));
   for (const Step& step : problem.steps) {
     if (step.kind == reduce) sources.push_back(finish_source(problem, step));

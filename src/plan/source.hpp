@@ -15,6 +15,10 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel);
 jit::Source repack_source(const Problem& problem);
 jit::Source finish_source(const Problem& problem, const Step& reduction);
 
+/// A small kernel that passes its one parameter, a `launch`, to a `function` of the header.
+jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
+                          const std::string& function);
+
 /// All that a call launches.
 std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel);
 

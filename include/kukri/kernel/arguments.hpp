@@ -33,12 +33,15 @@ struct Extents {
   Divisor batch[max_batch_rank];  ///< Fastest axis first.
 };
 
+struct ConvGeometry;
+
 /// The arrays and scalars of one launch. A kernel's parts know their own by index.
 struct Arguments {
   const Extents& extents;
   const Operand* operands;
   const arch::TensorMap* maps;
   const Number* numbers;
+  const ConvGeometry* convolution = nullptr;
 };
 
 /// Where one part of a kernel finds what is its own.
@@ -61,6 +64,8 @@ class BatchIndex {
       flat = split.quotient;
     }
   }
+
+  KUKRI_HOST_DEVICE int operator[](int axis) const { return index_[axis]; }
 
   template <class T>
   KUKRI_HOST_DEVICE GlobalMatrix<T> matrix(const Operand& operand, int rows, int columns) const {

@@ -27,7 +27,7 @@ class GemmKernel {
       : launch_(launch),
         schedule_(launch.schedule),
         arguments_(arguments),
-        scheduler_(launch.schedule, arch::block_index()),
+        scheduler_(launch.schedule, arch::block_index(), arguments),
         barriers_(*reinterpret_cast<Barriers*>(arch::dynamic_shared())) {}
 
   KUKRI_DEVICE void run() {

@@ -104,7 +104,7 @@ struct MultistageMainloop : TeamSums<typename Atom::Sum, shape> {
 template <class Config>
 KUKRI_DEVICE void run_multistage_gemm(const GemmLaunch& launch, const Arguments& arguments) {
   using Graph = typename Config::Graph;
-  typename Config::Scheduler scheduler(launch.schedule, arch::block_index());
+  typename Config::Scheduler scheduler(launch.schedule, arch::block_index(), arguments);
   typename Config::LoaderA a(arguments, arguments.extents.m, Sharing{});
   typename Config::LoaderB b(arguments, arguments.extents.n, Sharing{});
   arch::wait_for_previous_kernel();

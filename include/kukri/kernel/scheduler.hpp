@@ -10,6 +10,8 @@
 
 namespace kukri {
 
+struct Arguments;
+
 /// What a schedule is made from. Tiles are a block's.
 struct ScheduleRequest {
   int tiles_m = 1;
@@ -120,6 +122,10 @@ class TileScheduler {
     place_ = {m.remainder, m.quotient - layers * schedule.cluster_n.value,
               layers - turn_ * schedule.cluster_k.value};
   }
+
+  /// As a skeleton makes any scheduler.
+  KUKRI_HOST_DEVICE TileScheduler(const TileSchedule& schedule, int block, const Arguments& /*arguments*/)
+      : TileScheduler(schedule, block) {}
 
   KUKRI_HOST_DEVICE ClusterPlace place() const { return place_; }
 

@@ -1,0 +1,137 @@
+// Epilogue nodes for a result whose axes do not merge into the product's: see Folding.
+#pragma once
+
+#include "kukri/kernel/conv/geometry.hpp"
+#include "kukri/kernel/epilogue/staging.hpp"
+
+namespace kukri {
+
+struct FoldShape {
+  ConvShape conv;
+  bool of_rows = true;  ///< The kernel's rows are folded, and not its columns.
+};
+
+/// Where an index of the folded axis lies in an array.
+struct FoldedOffset {
+  static constexpr int64_t none = lowest<int64_t>;
+
+  int64_t elements;
+
+  KUKRI_DEVICE bool exists() const { return elements != none; }
+};
+
+template <FoldShape fold>
+KUKRI_DEVICE FoldedOffset unfold(const Site& site, const Operand& operand, int index) {
+  constexpr int rank = fold.conv.rank;
+  const ConvGeometry& geometry = *site.arguments.convolution;
+  const auto phase = geometry.phase_of<fold.conv>({site.arguments.extents, site.batch});
+  const FoldAxis* axes = geometry.folding.axes;
+  const int in_patch[2] = {index & ((1 << axes[0].patch_bits) - 1),
+                           index >> axes[0].patch_bits & ((1 << axes[1].patch_bits) - 1)};
+  index >>= axes[0].patch_bits + axes[1].patch_bits;
+  int64_t offset = 0;
+  bool exists = true;
+  KUKRI_UNROLL
+  for (int axis = 0; axis <= rank; ++axis) {
+    const Division split = axis < rank ? axes[axis].patches.divide(index) : Division{0, index};
+    index = split.quotient;
+    int at = axis < 2 ? (split.remainder << axes[axis].patch_bits) + in_patch[axis] : split.remainder;
+    if (fold.conv.by_phases && axis < rank) at = at * axes[axis].step + phase[axis];
+    exists &= at < axes[axis].extent;
+    offset += at * operand.batch_strides[Folding::first_stride + axis];
+  }
+  return {exists ? offset : FoldedOffset::none};
+}
+
+/// Any strides, an element at a time.
+template <class T, EpilogueShape shape, Slot slot, FoldShape fold>
+struct FoldedElements : Node<shape, slot> {
+  template <class Value>
+  KUKRI_DEVICE Values<Value, shape.span> load(const Site& site, Position at) const {
+    Values<Value, shape.span> result;
+    each_element(site, at, [&](int i, const T* element, bool exists) {
+      result[i] = convert<Value>(exists ? *element : T{});
+    });
+    return result;
+  }
+
+  template <class Results>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
+    each_element(site, at, [&](int i, T* element, bool exists) {
+      if (exists) *element = convert<T>(results[i]);
+    });
+  }
+
+ private:
+  template <class Visit>
+  KUKRI_DEVICE void each_element(const Site& site, Position at, Visit visit) const {
+    const auto whole = this->template matrix<T>(site);
+    const auto matrix = fold.of_rows ? whole : whole.transposed();
+    KUKRI_UNROLL
+    for (int i = 0; i < shape.span / 2; ++i) {
+      const int row = this->row_of(site, at.row_block, i), column = this->column_of(site, at, i);
+      const FoldedOffset line = unfold<fold>(site, this->operand(site), fold.of_rows ? row : column);
+      const int along = fold.of_rows ? column : row;
+      visit(i, matrix.data + along * matrix.column_stride + (line.exists() ? line.elements : 0),
+            line.exists() && along < matrix.columns);
+    }
+  }
+};
+
+/// For folded rows that start and end on multiples of 16 bytes.
+template <class T, EpilogueShape shape, Slot slot, FoldShape fold>
+class FoldedRowStore : public StagingNode<T, shape, slot> {
+  using Base = StagingNode<T, shape, slot>;
+  using Piece = SharedTile<T, shape.piece(sizeof(T))>;
+  static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
+  static constexpr int row_chunks = Base::piece_columns / chunk_columns;
+  static constexpr int row_lanes = greater(row_chunks, 2);
+
+ public:
+  template <class Results>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
+    Base::each_patch(at, [&](int piece, int column, int value) {
+      // The barrier of the piece before orders the last reads of this buffer before its overwriting.
+      if (piece == 0 && column == 0) arch::sync_warp();
+      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
+      if (column + 16 < Base::columns_of(piece)) return;
+      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
+      write(site, piece);
+    });
+  }
+
+ private:
+  KUKRI_DEVICE static void write(const Site& site, int piece) {
+    const uint32_t lane = arch::lane_index();
+    const FoldedOffset own =
+        unfold<fold>(site, Base::operand(site), Base::first_row(site, piece) + lane % 16);
+    const int in_piece = lane % row_lanes * chunk_columns;
+    const int column = Base::first_column(site, piece) + in_piece;
+    const bool inside = in_piece < Base::columns_of(piece) && column < site.columns();
+    T* const to = Base::template matrix<T>(site).data + column;
+    KUKRI_UNROLL
+    for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
+      const int row = pass + lane / row_lanes;
+      const FoldedOffset line = arch::shuffle(own, row);
+      if (inside && line.exists())
+        *reinterpret_cast<Chunk*>(to + line.elements) =
+            Piece(Base::buffer(site, piece % 2)).chunk(row, in_piece);
+    }
+  }
+};
+
+/// Keeps from a reduction the indices that stand for no element of the result.
+template <class Reduction, class Reducer, FoldShape fold>
+struct FoldedReduction : Reduction {
+  template <class Input>
+  KUKRI_DEVICE void store(const Site& site, Position at, Input input) {
+    KUKRI_UNROLL
+    for (int i = 0; i < input.size; ++i) {
+      const int index = fold.of_rows ? this->row_of(site, at.row_block, i) : this->column_of(site, at, i);
+      if (!unfold<fold>(site, this->operand(site), index).exists()) input[i] = Reducer::neutral();
+    }
+    Reduction::store(site, at, input);
+  }
+};
+
+}  // namespace kukri

@@ -1,0 +1,347 @@
+#include "ops/conv/lowering.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "base/refuse.hpp"
+#include "ops/conv/factor.hpp"
+#include "ops/conv/tensor_maps.hpp"
+
+namespace kukri::ops {
+namespace {
+
+using base::refuse;
+using plan::Strided;
+using Kind = plan::Action::Kind;
+using Role = Argument::Role;
+
+/// An image with fewer pixels would leave too much of its tile empty.
+constexpr int fewest_image_rows = 32;
+/// Shorter runs of channels cost a loader more than a copy does.
+constexpr int shortest_run_bytes = 8;
+
+Divisor divisor(int64_t value) { return Divisor::of(static_cast<int>(std::max<int64_t>(value, 1))); }
+
+PhaseAxis phase_axis(const SpatialAxis& axis) {
+  const int common = std::gcd(axis.stride, axis.dilation), period = axis.stride / common;
+  PhaseAxis phases{.phases = divisor(std::min(axis.stride, axis.input)),
+                   .common = divisor(common),
+                   .period = divisor(period),
+                   .spacing = axis.dilation / common,
+                   .padding = axis.padding,
+                   .most_taps = ceil_div(axis.filter, period)};
+  while ((phases.inverse * phases.spacing - 1) % period != 0) ++phases.inverse;
+  phases.long_phases = axis.filter - (phases.most_taps - 1) * period;
+  return phases;
+}
+
+class Lowering {
+ public:
+  Lowering(const Call& call, plan::Problem& problem)
+      : call_(call),
+        sizes_(*call.convolution),
+        problem_(problem),
+        for_weights_(sizes_.pass == Pass::weight_grad),
+        image_(call.arguments[0].view, sizes_, false),
+        other_(call.arguments[1].view, sizes_, !for_weights_) {}
+
+  void run(bool ignores_product) {
+    result_.pass = sizes_.pass;
+    shape().rank = sizes_.rank;
+    shape().by_groups = sizes_.groups > 1;
+    problem_.n = sizes_.pass == Pass::input_grad ? sizes_.channels : sizes_.filters;
+    problem_.batch_rank = 0;
+    problem_.arrays.resize(call_.arguments.size());
+    identify();
+    const bool multiplies = !ignores_product && result_.flops > 0;
+    place_windows(multiplies);
+    if (!for_weights_) fold_pixels();
+    int pitch = image_.channels;
+    if (multiplies) {
+      pitch = lower_image();
+      for_weights_ ? lower_gradient() : lower_filter(pitch);
+    } else {
+      problem_.arrays[0].type = image_.type;
+      problem_.arrays[1].type = other_.type;
+    }
+    if (for_weights_) fold_taps(pitch);
+    problem_.k = !multiplies ? 0 : for_weights_ ? pixels() * image_.images : taps() * pitch;
+    if (shape().by_groups) problem_.batch[problem_.batch_rank++] = sizes_.groups;
+    for (int i = 2; i < std::ssize(problem_.arrays); ++i) problem_.arrays[i] = epilogue_array(i);
+    problem_.convolution = std::make_shared<plan::Convolution>(std::move(result_));
+  }
+
+ private:
+  ConvShape& shape() { return result_.shape; }
+  Folding& folding() { return result_.geometry.folding; }
+
+  template <class Count>
+  int64_t over_axes(Count count) const {
+    int64_t product = 1;
+    for (int axis = 0; axis < sizes_.rank; ++axis) product *= count(image_.axes[axis]);
+    return product;
+  }
+  int64_t pixels() const {
+    return over_axes([](const WindowAxis& axis) { return axis.windows.value; });
+  }
+  int64_t taps() const {
+    return over_axes([](const WindowAxis& axis) { return axis.taps[0].value; });
+  }
+
+  void identify() {
+    auto& identity = result_.identity;
+    identity = {int(sizes_.pass), sizes_.groups, sizes_.may_copy ? 1 : 0};
+    result_.flops = 2.0 * sizes_.images * sizes_.groups * sizes_.channels * sizes_.filters;
+    for (const SpatialAxis& axis : sizes_.axes) {
+      identity.insert(identity.end(),
+                      {axis.input, axis.filter, axis.output, axis.stride, axis.padding, axis.dilation});
+      result_.flops *= axis.input > 0 ? double(axis.output) * axis.filter : 0;
+    }
+    for (const Argument& argument : call_.arguments) {
+      const View& view = argument.view;
+      identity.insert(identity.end(),
+                      {view.rank(), int64_t(reinterpret_cast<uintptr_t>(view.data) % sizeof(Chunk))});
+      identity.insert(identity.end(), view.shape.begin(), view.shape.end());
+      identity.insert(identity.end(), view.strides.begin(), view.strides.end());
+    }
+  }
+
+  void place_windows(bool multiplies) {
+    for (int axis = 0; axis < sizes_.rank; ++axis) {
+      const SpatialAxis& along = sizes_.axes.at(axis);
+      WindowAxis& image = image_.axes[axis];
+      WindowAxis& other = other_.axes[axis];
+      folding().axes[axis].extent = sizes_.pass == Pass::input_grad ? along.input : along.output;
+      image.windows = divisor(folding().axes[axis].extent);
+      if (sizes_.pass == Pass::input_grad) {
+        if (multiplies) place_phases(axis);
+        continue;
+      }
+      image.taps[0] = divisor(along.filter);
+      image.origin = -along.padding;
+      image.step = along.stride;
+      image.tap_step = along.dilation;
+      (for_weights_ ? other.windows : other.taps[0]) = divisor(other.extent);
+    }
+  }
+
+  void place_phases(int axis) {
+    const SpatialAxis& along = sizes_.axes.at(axis);
+    const PhaseAxis& phases = result_.geometry.phases[axis] = phase_axis(along);
+    WindowAxis& image = image_.axes[axis];
+    WindowAxis& filter = other_.axes[axis];
+    shape().by_phases |= along.stride > 1;
+    folding().axes[axis].step = along.stride;
+    image.windows = divisor(ceil_div(along.input, along.stride));
+    image.taps[0] = filter.taps[0] = divisor(phases.most_taps);
+    image.taps[1] = filter.taps[1] = divisor(phases.most_taps - 1);
+    image.tap_step = phases.spacing;
+    filter.tap_step = -phases.period.value;
+    filter.origin = phases.taps_of(0).origins[1];
+    // The lowest of all phases, since TMA only adds to it.
+    image.origin = phases.taps_of(0).origins[0];
+    for (int phase = 1; phase < phases.phases.value; ++phase)
+      image.origin = std::min(image.origin, phases.taps_of(phase).origins[0]);
+  }
+
+  /// One of the epilogue's arrays along the folded axes, as far as the `count` fastest.
+  std::array<Run, Folding::most_axes> folded_axes(const View& view, int count) const {
+    std::array<Run, Folding::most_axes> axes;
+    for (int axis = 0; axis < count; ++axis) {
+      const int nth =
+          for_weights_ ? (axis + sizes_.rank) % (sizes_.rank + 1) : axis + (axis == sizes_.rank ? 1 : 0);
+      axes.at(axis) = {result_.geometry.folding.axes[axis].extent, axis_from_end(view, nth).stride};
+    }
+    return axes;
+  }
+
+  bool all_merge(int count) const {
+    return std::all_of(call_.arguments.begin() + 2, call_.arguments.end(), [&](const Argument& argument) {
+      return argument.role == Role::reduced || merged_stride(folded_axes(argument.view, count));
+    });
+  }
+
+  void fold_pixels() {
+    int64_t phases = 1;
+    for (int axis = 0; axis < sizes_.rank; ++axis) {
+      folding().axes[axis].patches = image_.axes[axis].windows;
+      phases *= result_.geometry.phases[axis].phases.value;
+    }
+    folding().axes[sizes_.rank].extent = sizes_.images;
+    result_.has_gaps = shape().by_phases;
+    shape().by_images = !shape().by_phases && sizes_.images > 1 && pixels() >= fewest_image_rows &&
+                        !all_merge(sizes_.rank + 1) && all_merge(sizes_.rank);
+    const bool empty =
+        std::ranges::any_of(folding().axes, [](const FoldAxis& axis) { return axis.extent == 0; });
+    problem_.m = empty ? 0 : pixels() * (shape().by_images ? 1 : sizes_.images);
+    if (shape().by_images || shape().by_phases)
+      problem_.batch[problem_.batch_rank++] = shape().by_images ? sizes_.images : phases;
+  }
+
+  void fold_taps(int pitch) {
+    folding().axes[0] = {.patches = divisor(pitch), .extent = sizes_.channels};
+    for (int axis = 0; axis < sizes_.rank; ++axis)
+      folding().axes[axis + 1] = {.patches = image_.axes[axis].taps[0],
+                                  .extent = sizes_.axes.at(axis).filter};
+    result_.has_gaps = pitch != sizes_.channels;
+    problem_.m = taps() * pitch;
+  }
+
+  void reorder(int array, Factor& factor, int padded) {
+    if (auto copy = sizes_.may_copy ? factor.reorder(padded) : std::nullopt) {
+      copy->array = array;
+      result_.reorderings.push_back(*copy);
+    }
+  }
+
+  static bool has_long_runs(const Factor& factor) {
+    return factor.aligned_run() * bytes_of(factor.type) >= shortest_run_bytes;
+  }
+
+  /// Records a factor as a plain matrix, if it has strides from one window and from one tap to the next.
+  void record(int array, Factor& factor, int pitch, std::optional<int64_t> window_stride,
+              std::optional<int64_t> tap_stride, bool along_images = false) {
+    plan::ConvFactor& reading = result_.factors.at(array);
+    reading = {
+        .windowed = !window_stride || !tap_stride, .along_images = along_images, .bytes = factor.bytes()};
+    reading.run = along_images ? factor.aligned_run() : std::gcd(factor.aligned_run(), pitch);
+    if (along_images) factor.transpose();
+    factor.pitch = divisor(pitch);
+    result_.geometry.factors[array] = factor;
+    reading.suits_tma = reading.windowed && reading.run == factor.chunk_elements() &&
+                        suits_tensor_map(result_, array, bytes_of(factor.type));
+
+    // For windows, the strides only tell the planner how far apart their rows lie.
+    Strided matrix{
+        .type = factor.type,
+        .misalignment = factor.misalignment,
+        .row_stride = reading.windowed ? (along_images ? factor.channel_stride : pitch) : *window_stride,
+        .column_stride = reading.windowed ? 1 : *tap_stride};
+    if (for_weights_ || (along_images && reading.windowed)) matrix = matrix.transposed();
+    if (shape().by_images && array == 0) matrix.batch_strides[0] = factor.image_stride;
+    if (shape().by_groups) matrix.batch_strides.at(shape().batch_rank() - 1) = factor.group_stride;
+    problem_.arrays[array] = matrix;
+  }
+
+  /// Returns the places that a tap takes.
+  int lower_image() {
+    const bool pointwise = !shape().by_phases && std::ranges::all_of(image_.axes, [](const WindowAxis& axis) {
+      return axis.taps[0].value == 1 && axis.step == 1 && axis.origin == 0 &&
+             axis.windows.value == axis.extent;
+    });
+    const auto pixel_stride = [&] {
+      return pointwise ? image_.pixel_stride(!shape().by_images) : std::nullopt;
+    };
+    if (!pixel_stride() && !has_long_runs(image_)) {
+      // cp.async moves at least 4 bytes.
+      const int few = std::max<int>(std::bit_ceil<unsigned>(image_.channels), 4 / bytes_of(image_.type));
+      reorder(0, image_, round_up(image_.channels, std::min(few, image_.chunk_elements())));
+    }
+    record(0, image_, image_.channels, pixel_stride(), image_.channel_stride);
+    return image_.channels;
+  }
+
+  /// dy, in the weight gradient.
+  void lower_gradient() {
+    if (!other_.pixel_stride(true) && !has_long_runs(other_))
+      reorder(1, other_, round_up(other_.channels, other_.chunk_elements()));
+    record(1, other_, other_.channels, other_.pixel_stride(true), other_.channel_stride);
+  }
+
+  void lower_filter(int pitch) {
+    if (sizes_.pass == Pass::forward) {
+      const auto tap_stride = [&] { return other_.channels == pitch ? other_.tap_stride() : std::nullopt; };
+      if (!tap_stride()) reorder(1, other_, pitch);
+      return record(1, other_, pitch, other_.image_stride, tap_stride());
+    }
+    const bool plain = !shape().by_phases && taps() == 1 && other_.images == pitch;
+    if (!plain && !has_long_runs(other_))
+      reorder(1, other_, round_up(other_.channels, other_.chunk_elements()));
+    record(1, other_, pitch, other_.channel_stride, plain ? std::optional(other_.image_stride) : std::nullopt,
+           true);
+  }
+
+  Strided epilogue_array(int index) {
+    const Argument& argument = call_.arguments[index];
+    const View& view = argument.view;
+    const bool reduced = argument.role == Role::reduced;
+    const int64_t channel_stride =
+        axis_from_end(view, reduced ? 0 : sizes_.rank + (for_weights_ ? 1 : 0)).stride;
+    Strided array{.type = view.dtype,
+                  .misalignment = static_cast<int>(reinterpret_cast<uintptr_t>(view.data) % sizeof(Chunk)),
+                  .column_stride = problem_.n > 1 ? channel_stride : 0};
+    if (shape().by_groups) array.batch_strides.at(shape().batch_rank() - 1) = problem_.n * channel_stride;
+    if (reduced) return array;
+
+    auto axes = folded_axes(view, sizes_.rank + 1);
+    if (shape().by_images) array.batch_strides[0] = std::exchange(axes.at(sizes_.rank), {}).stride;
+    const std::optional<int64_t> stride = merged_stride(axes);
+    if (stride && (!result_.has_gaps || (*stride == 0 && !argument.written()))) {
+      array.row_stride = *stride;
+      return array;
+    }
+    result_.folded_arrays |= 1U << index;
+    array.row_stride = round_up(problem_.n, sizeof(Chunk));  // For the planner only.
+    for (int axis = 0; axis < Folding::most_axes; ++axis)
+      array.batch_strides.at(Folding::first_stride + axis) = axes.at(axis).stride;
+    return array;
+  }
+
+  const Call& call_;
+  const ConvSizes& sizes_;
+  plan::Problem& problem_;
+  bool for_weights_;
+  Factor image_;  ///< x, or dy in the input gradient.
+  Factor other_;
+  plan::Convolution result_;
+};
+
+}  // namespace
+
+ConvSizes sizes_of(const Gemm& gemm) {
+  if (gemm.b.size() != 1) refuse("a convolution takes one second factor, and b holds {}.", gemm.b.size());
+  const ConvSizes sizes = check_convolution(*gemm.convolution, gemm.a, gemm.b[0]);
+  const auto [a, b] = factor_names(sizes.pass);
+  const DType type = gemm.a.dtype;
+  if (type != DType::f16 && type != DType::bf16 && type != DType::f32 && type != DType::f64) {
+    refuse("{} has type {}, and {} takes fp16, bf16, fp32 or fp64. Convert {} and {} to one of them.", a,
+           name_of(type), name_of(sizes.pass), a, b);
+  }
+  if (gemm.b[0].dtype != type) {
+    refuse("{} has type {} and {} has type {}. Convert one to the other's.", a, name_of(type), b,
+           name_of(gemm.b[0].dtype));
+  }
+  return sizes;
+}
+
+void orient_reduction(const ConvSizes& sizes, unsigned dropped, plan::Step& step) {
+  const unsigned all = (1U << sizes.result.size()) - 1;
+  if ((dropped | 1U << sizes.channel_axis()) != all || step.reduction->gives_index) {
+    refuse(
+        "{} cannot be fused along those axes of {}. A convolution's epilogue takes sum, max, min or "
+        "logsumexp, "
+        "along all axes or all but axis {}.",
+        step.reduction->name, to_string(sizes.result), sizes.channel_axis());
+  }
+  step.along_rows = true;
+  step.along_columns = step.along_batch = dropped == all;
+}
+
+void finish_convolution(const Config& config, Call& call) {
+  call.convolution->may_copy = config.repack != false;
+  for (const plan::Step& step : call.steps) {
+    if (step.kind == Kind::row_index || step.kind == Kind::column_index || step.kind == Kind::reduce_groups) {
+      refuse(
+          "row_index, column_index and reduce_groups are for matrices, and this epilogue is a convolution's. "
+          "For a coordinate, pass an array of them.");
+    }
+  }
+}
+
+void lower_convolution(const Call& call, bool ignores_product, plan::Problem& problem) {
+  Lowering(call, problem).run(ignores_product);
+}
+
+}  // namespace kukri::ops

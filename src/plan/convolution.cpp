@@ -1,0 +1,55 @@
+#include "plan/convolution.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kukri::plan {
+
+bool is_windowed(const Problem& problem, int array) {
+  return problem.convolution && problem.convolution->factors.at(array).windowed;
+}
+
+bool is_folded(const Problem& problem, int array) {
+  return problem.convolution && (problem.convolution->folded_arrays >> array & 1) != 0;
+}
+
+int64_t matrices_in_group(const Problem& problem) {
+  if (!problem.convolution) return 1;
+  const ConvShape& shape = problem.convolution->shape;
+  return shape.by_images || shape.by_phases ? problem.batch[0] : 1;
+}
+
+Side windowed_side(const Problem& problem, const KernelChoice& choice, int array, OperandFormat format) {
+  const Convolution& convolution = *problem.convolution;
+  const ConvFactor& factor = convolution.factors.at(array);
+  format.k_major = convolution.pass != Pass::weight_grad && !factor.along_images;
+  // A box holds one tap.
+  const int pitch = convolution.geometry.factors[array].pitch.value;
+  const bool tma = factor.suits_tma && choice.instructions.atom == Atom::wgmma &&
+                   pitch % (factor.along_images ? format.depth : format.whole().slab_columns()) == 0;
+  return {.first_array = array,
+          .extent = array == 0 ? problem.m : problem.n,
+          .shape = {format, tma ? Loading::tma : Loading::elements},
+          .run = factor.run};
+}
+
+bool has_whole_chunks(const Problem& problem, const Strided& array) {
+  const auto whole = [&](int64_t elements) { return elements * bytes_of(array.type) % 16 == 0; };
+  return array.misalignment == 0 && whole(problem.n) && std::ranges::all_of(array.batch_strides, whole);
+}
+
+std::string convolution_text(const Problem& problem) {
+  const Convolution& convolution = *problem.convolution;
+  const ConvShape& shape = convolution.shape;
+  std::string text =
+      fmt::format("{} in {} dimension{}", name_of(convolution.pass), shape.rank, shape.rank > 1 ? "s" : "");
+  if (shape.by_images) text += ", an image at a time";
+  if (shape.by_phases) text += fmt::format(", in {} phases", problem.batch[0]);
+  if (shape.by_groups) text += fmt::format(", in {} groups", convolution.geometry.factors[0].groups);
+  for (const Reordering& copy : convolution.reorderings)
+    text += fmt::format("; {} is first copied, in {} bytes", copy.array == 0 ? 'A' : 'B', copy.bytes);
+  return text;
+}
+
+}  // namespace kukri::plan

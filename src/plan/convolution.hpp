@@ -1,0 +1,60 @@
+// What a Problem has besides, if it is a convolution. The product's columns are the result's channels in one
+// group, its rows are the result's other axes, and its first factor is x or dy, seen through windows.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "kukri/convolution.hpp"
+#include "kukri/kernel/conv/geometry.hpp"
+#include "kukri/kernel/conv/reorder_launch.hpp"
+#include "plan/kernel.hpp"
+
+namespace kukri::plan {
+
+/// How the kernel reads a factor, or its copy.
+struct ConvFactor {
+  bool windowed = false;      ///< Otherwise it is a plain matrix, for a product's own loaders.
+  bool along_images = false;  ///< Its images are its contiguous axis, and not its channels.
+  int run = 1;                ///< Elements along that axis that are contiguous and aligned together.
+  bool suits_tma = false;
+  double bytes = 0;
+};
+
+/// A copy that is made before the product.
+struct Reordering {
+  int array = 0;
+  int run = 1;
+  int64_t bytes = 0;
+  ReorderLaunch launch;
+};
+
+struct Convolution {
+  Pass pass = Pass::forward;
+  ConvShape shape;
+  ConvGeometry geometry;
+  std::array<ConvFactor, 2> factors;
+  std::vector<Reordering> reorderings;
+  uint32_t folded_arrays = 0;  ///< A bit for each array whose rows have no one stride.
+  bool has_gaps = false;       ///< Some rows of the product stand for no element of the result.
+  double flops = 0;
+  /// Every extent, stride and setting of the call. Part of the format of stored tuning.
+  std::vector<int64_t> identity;
+};
+
+bool is_windowed(const Problem& problem, int array);
+bool is_folded(const Problem& problem, int array);
+
+/// How many neighbouring matrices of the batch belong to one group.
+int64_t matrices_in_group(const Problem& problem);
+
+Side windowed_side(const Problem& problem, const KernelChoice& choice, int array, OperandFormat format);
+
+/// Whether FoldedRowStore can write the array.
+bool has_whole_chunks(const Problem& problem, const Strided& array);
+
+/// One line for `explain`.
+std::string convolution_text(const Problem& problem);
+
+}  // namespace kukri::plan
