@@ -12,6 +12,7 @@
 #include "device/cuda_tensor_map.hpp"
 #include "device/driver.hpp"
 #include "device/graph_timer.hpp"
+#include "device/status_words.hpp"
 #include "device/workspace.hpp"
 #include "jit/compile.hpp"
 
@@ -123,6 +124,8 @@ class CudaDevice final : public Device {
   }
 
   uint32_t* counters(void* stream) override { return workspace().counters(stream); }
+  uint32_t* status(void* stream) override { return status_words_.of_stream(context_, stream); }
+  uint32_t* graph_status() override { return status_words_.of_graphs(context_); }
 
   Buffer allocate(int64_t bytes) override {
     if (bytes == 0) return {};
@@ -226,6 +229,7 @@ class CudaDevice final : public Device {
   std::mutex mutex_;
   std::unordered_map<std::string, CudaKernel> kernels_;
   std::optional<cuda::Workspace> workspace_;
+  cuda::StatusWords status_words_;
 };
 
 }  // namespace

@@ -87,6 +87,13 @@ class Device {
   /// graph gets the same ones.
   virtual uint32_t* counters(void* stream) = 0;
 
+  /// A word of the stream's own that starts at zero. Kernels write it, and the host reads and clears it
+  /// through the same pointer, without synchronising. A stream that is being captured gets graph_status().
+  virtual uint32_t* status(void* stream) = 0;
+
+  /// The one status word of all the device's graphs.
+  virtual uint32_t* graph_status() = 0;
+
   /// Uninitialised memory that any stream may use. Giving it back may synchronise.
   virtual Buffer allocate(int64_t bytes) = 0;
 

@@ -54,6 +54,7 @@ struct Driver {
       encode_im2col_map{library, "cuTensorMapEncodeIm2col"};
 
   Entry<void**, size_t> allocate{library, "cuMemAlloc_v2"};
+  Entry<void**, size_t, unsigned> allocate_on_host{library, "cuMemHostAlloc"};
   Entry<void*> free{library, "cuMemFree_v2"};
   Entry<Pool*, const PoolProperties*> create_pool{library, "cuMemPoolCreate"};
   Entry<Pool, PoolAttribute, void*> set_pool_attribute{library, "cuMemPoolSetAttribute"};

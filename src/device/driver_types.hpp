@@ -37,6 +37,7 @@ enum class CaptureStatus { none = 0, active = 1 };
 enum class TensorMapElement { bits8 = 0, bits16 = 1, bits32 = 2, bits64 = 4, tf32 = 11 };
 
 inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr unsigned mapped_for_every_context = 3;
 inline constexpr unsigned destructor_is_asynchronous = 1;
 inline constexpr unsigned move_reference_to_graph = 1;
 

@@ -162,6 +162,13 @@ class EmulatedDevice final : public Device {
   Buffer scratch(int64_t bytes, void* /*stream*/) override { return allocate(bytes); }
   uint32_t* counters(void* /*stream*/) override { return thread_counters().data(); }
 
+  uint32_t* status(void* /*stream*/) override {
+    thread_local std::map<const Device*, uint32_t> words;
+    return &words[this];
+  }
+
+  uint32_t* graph_status() override { return &graph_status_; }
+
   Buffer allocate(int64_t bytes) override {
     constexpr std::align_val_t alignment{256};
     const int64_t guard = checked() ? emulator::guard_bytes : 0;
@@ -230,6 +237,7 @@ class EmulatedDevice final : public Device {
   std::map<std::pair<std::string, std::string>, LoadedKernel> kernels_;
   std::map<uintptr_t, int64_t> allocations_;
   TrafficByKernel traffic_;
+  uint32_t graph_status_ = 0;
 };
 
 }  // namespace

@@ -101,6 +101,20 @@ TEST_F(Cuda, AFirstCallCanBeCapturedAndAddsOnlyKernels) {
   EXPECT_EQ(download(gpu(), total, 1, streams_[0])[0], 3 * summed_blocks);
 }
 
+TEST_F(Cuda, GraphsShareAStatusWordAndStreamsDoNot) {
+  uint32_t* status = nullptr;
+  Graph graph = capture([&](void* stream) {
+    status = gpu().status(stream);
+    add_through_scratch(gpu(), status, 1, stream);
+  });
+  driver().launch_graph(instantiate_and_destroy(graph), streams_[0]);
+  gpu().synchronize(streams_[0]);
+  EXPECT_EQ(status, gpu().graph_status());
+  EXPECT_EQ(std::exchange(*status, 0), summed_blocks);
+  EXPECT_NE(gpu().status(streams_[0]), status);
+  EXPECT_NE(gpu().status(streams_[0]), gpu().status(streams_[1]));
+}
+
 TEST_F(Cuda, ACaptureReusesScratchThatItGaveBack) {
   driver().destroy_graph(capture([](void* stream) {
     const void* first = gpu().scratch(1024, stream).data();

@@ -1,5 +1,6 @@
 // What every device does, GPU or emulator.
 #include <future>
+#include <utility>
 
 #include <gmock/gmock.h>
 
@@ -59,6 +60,17 @@ TEST(Device, CountersAreZeroBeforeAndAfter) {
     add_through_scratch(device, total.data(), 5, nullptr);
   }
   EXPECT_THAT(download(device, total.data(), 1), ElementsAre(3 * 5 * summed_blocks));
+}
+
+TEST(Device, TheHostReadsAStatusWordInPlace) {
+  Device& device = device_under_test();
+  uint32_t* status = device.status(nullptr);
+  EXPECT_EQ(*status, 0);
+  add_through_scratch(device, status, 3, nullptr);
+  device.synchronize(nullptr);
+  EXPECT_EQ(std::exchange(*device.status(nullptr), 0), 3 * summed_blocks);
+  EXPECT_NE(device.graph_status(), status);
+  EXPECT_EQ(*device.graph_status(), 0);
 }
 
 TEST(Device, LiveScratchBuffersAreAlignedAndApart) {

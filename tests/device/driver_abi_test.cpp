@@ -51,6 +51,7 @@ TEST(DriverAbi, Signatures) {
   EXPECT_ENTRY(encode_tensor_map, cuTensorMapEncodeTiled);
   EXPECT_ENTRY(encode_im2col_map, cuTensorMapEncodeIm2col);
   EXPECT_ENTRY(allocate, cuMemAlloc);
+  EXPECT_ENTRY(allocate_on_host, cuMemHostAlloc);
   EXPECT_ENTRY(free, cuMemFree);
   EXPECT_ENTRY(create_pool, cuMemPoolCreate);
   EXPECT_ENTRY(set_pool_attribute, cuMemPoolSetAttribute);
@@ -110,6 +111,7 @@ TEST(DriverAbi, Constants) {
   EXPECT_CONSTANT(LaunchAttribute::Id::dependent_launch,
                   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
   EXPECT_CONSTANT(non_blocking_stream, CU_STREAM_NON_BLOCKING);
+  EXPECT_CONSTANT(mapped_for_every_context, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
   EXPECT_CONSTANT(destructor_is_asynchronous, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
   EXPECT_CONSTANT(move_reference_to_graph, CU_GRAPH_USER_OBJECT_MOVE);
   EXPECT_CONSTANT(PoolProperties().allocation_type, CU_MEM_ALLOCATION_TYPE_PINNED);
