@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "device/spec.hpp"
 #include "kukri/gemm.hpp"
 #include "ops/conv/sizes.hpp"
 #include "plan/problem.hpp"
@@ -46,7 +47,8 @@ struct Call {
 /// Throws std::invalid_argument for whatever is wrong with the call's shapes, types and strides.
 Call flatten(const Gemm& gemm);
 
-/// Broadcasts every array to the product's axes, and merges the axes that can be.
-plan::Problem describe(const Call& call);
+/// Broadcasts every array to the product's axes, and merges the axes that can be. Only a convolution's
+/// form depends on the device.
+plan::Problem describe(const Call& call, const device::Spec& device = device::h100());
 
 }  // namespace kukri::ops

@@ -93,7 +93,7 @@ void fold_batch_into_rows(Problem& problem) {
 
 }  // namespace
 
-Problem describe(const Call& call) {
+Problem describe(const Call& call, const device::Spec& device) {
   const View& a = call.arguments[0].view;
   const int batch_rank = call.batch_rank();
   const bool ignores_product =
@@ -108,7 +108,7 @@ Problem describe(const Call& call) {
                   .alpha_array = call.alpha_argument,
                   .precision = call.precision};
   if (call.convolution) {
-    lower_convolution(call, ignores_product, problem);
+    lower_convolution(call, device, ignores_product, problem);
     return problem;
   }
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];

@@ -89,7 +89,7 @@ class Flattener {
       add_store(gemm_.stores[i], gemm_.stores.size() > 1 ? int(i) : -1);
     // Every load of a visit comes before its stores, which lets an output be one of the operands.
     call_.steps.insert(call_.steps.end(), stores_.begin(), stores_.end());
-    if (call_.convolution) finish_convolution(gemm_.options.config, call_);
+    if (call_.convolution) check_convolution_steps(call_);
     return std::move(call_);
   }
 

@@ -45,7 +45,7 @@ void allow_fallback(const plan::Problem& problem) {
 }
 
 void run(device::Device& device, const ops::Call& call, const Options& options, bool staged) {
-  const auto program = ops::program_for(device, ops::describe(call), options.config);
+  const auto program = ops::program_for(device, ops::describe(call, device.spec()), options.config);
   const int64_t bytes = program->workspace_bytes();
   const Workspace& given = options.workspace;
   device::Buffer own;

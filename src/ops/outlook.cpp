@@ -17,21 +17,22 @@ std::optional<device::Spec> find_model(const std::string& model) {
 
 }  // namespace
 
-ops::Outlook::Outlook(const Gemm& gemm) : call(flatten(gemm)), problem(describe(call)) {
+ops::Outlook::Outlook(const Gemm& gemm) : call(flatten(gemm)) {
   check_overlaps(call);
   if (const auto model = find_model(gemm.options.device)) {
     spec = *model;
-    return;
+  } else {
+    const Placement placement = place(call, gemm.options.device);
+    device = placement.fallback ? nullptr : &placement.device;
+    spec = device != nullptr ? device->spec() : device::h100();
   }
-  const Placement placement = place(call, gemm.options.device);
-  device = placement.fallback ? nullptr : &placement.device;
-  spec = device != nullptr ? device->spec() : device::h100();
+  problem = describe(call, spec);
 }
 
 int64_t workspace_bytes(const Gemm& call) {
   const ops::Call flat = ops::flatten(call);
-  const plan::Problem problem = ops::describe(flat);
   const device::Spec& spec = ops::place(flat, call.options.device).device.spec();
+  const plan::Problem problem = ops::describe(flat, spec);
   return ops::lay_out_workspace(problem, ops::plan_for(problem, spec, call.options.config)).bytes;
 }
 

@@ -55,8 +55,8 @@ WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan
     const auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
     reserve(node.slot.operand, problem.batches() * parts * outputs * node.state_bytes);
   }
-  layout.copies = layout.bytes;
-  if (problem.convolution) layout.bytes += FactorCopies::workspace_bytes(problem);
+  layout.prelude = layout.bytes;
+  if (problem.convolution) layout.bytes += Prelude::workspace_bytes(problem);
   return layout;
 }
 
@@ -79,7 +79,7 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   }
   if (problem.empty()) return;
 
-  if (convolution_) copies_.emplace(device, problem, workspace_.copies, dependent_);
+  if (convolution_) prelude_.emplace(device, problem, workspace_.prelude, dependent_);
   if (!kernel.by_warps()) {
     add_factors(problem, kernel.rows, request.cluster_n, kernel.specialised());
     add_factors(problem, kernel.columns, request.cluster_m, kernel.specialised());
@@ -212,7 +212,7 @@ void Program::launch(const device::Kernel& kernel, device::Launch launch, void* 
 }
 
 void Program::run(const Call& call, void* workspace, void* stream) const {
-  if (copies_) return launch_all(copies_->run(call, workspace, stream), workspace, stream);
+  if (prelude_) return launch_all(prelude_->run(call, workspace, stream), workspace, stream);
   launch_all(call, workspace, stream);
 }
 

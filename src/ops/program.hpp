@@ -7,7 +7,7 @@
 #include "kukri/kernel/helper_launches.hpp"
 #include "kukri/kernel/launch.hpp"
 #include "ops/call.hpp"
-#include "ops/conv/copies.hpp"
+#include "ops/conv/prelude.hpp"
 #include "plan/planner.hpp"
 
 namespace kukri::ops {
@@ -15,7 +15,7 @@ namespace kukri::ops {
 /// Where in the workspace each part of a call keeps its data.
 struct WorkspaceLayout {
   std::vector<int64_t> offsets;  ///< By array: its repacked copy or its reduction's states, or -1.
-  int64_t copies = 0;            ///< Where a convolution's copies of its factors start.
+  int64_t prelude = 0;           ///< Where the results of a convolution's first kernels start.
   int64_t bytes = 0;             ///< Partial sums come first.
 };
 
@@ -55,7 +55,7 @@ class Program {
   bool dependent_;
 
   std::shared_ptr<const plan::Convolution> convolution_;
-  std::optional<FactorCopies> copies_;
+  std::optional<Prelude> prelude_;
 
   const device::Kernel* repack_ = nullptr;
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): Operand gives its Eviction a default.

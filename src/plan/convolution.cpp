@@ -39,6 +39,16 @@ bool has_whole_chunks(const Problem& problem, const Strided& array) {
   return array.misalignment == 0 && whole(problem.n) && std::ranges::all_of(array.batch_strides, whole);
 }
 
+double reordering_seconds(const Problem& problem, const device::Spec& device) {
+  constexpr double launch_seconds = 1.5e-6, memory_share = 0.7;
+  double seconds = 0;
+  for (size_t i = 0; problem.convolution && i < problem.convolution->reorderings.size(); ++i) {
+    seconds += launch_seconds + 2 * double(problem.convolution->reorderings[i].bytes) /
+                                    (memory_share * device.bytes_per_second);
+  }
+  return seconds;
+}
+
 std::string convolution_text(const Problem& problem) {
   const Convolution& convolution = *problem.convolution;
   const ConvShape& shape = convolution.shape;
@@ -47,6 +57,11 @@ std::string convolution_text(const Problem& problem) {
   if (shape.by_images) text += ", an image at a time";
   if (shape.by_phases) text += fmt::format(", in {} phases", problem.batch[0]);
   if (shape.by_groups) text += fmt::format(", in {} groups", convolution.geometry.factors[0].groups);
+  if (convolution.direct) {
+    const DirectShape& direct = convolution.direct_shape;
+    text += fmt::format(", directly by {}, in patches of {}x{}", direct.by_mma ? "mma.sync" : "FMA",
+                        direct.h.positions, direct.w.positions);
+  }
   for (const Reordering& copy : convolution.reorderings)
     text += fmt::format("; {} is first copied, in {} bytes", copy.array == 0 ? 'A' : 'B', copy.bytes);
   return text;

@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "device/spec.hpp"
 #include "kukri/convolution.hpp"
-#include "kukri/kernel/conv/geometry.hpp"
+#include "kukri/kernel/conv/direct_shape.hpp"
 #include "kukri/kernel/conv/reorder_launch.hpp"
 #include "plan/kernel.hpp"
 
@@ -38,7 +39,10 @@ struct Convolution {
   std::vector<Reordering> reorderings;
   uint32_t folded_arrays = 0;  ///< A bit for each array whose rows have no one stride.
   bool has_gaps = false;       ///< Some rows of the product stand for no element of the result.
+  bool direct = false;         ///< A direct kernel serves it, and the columns are the channels of all groups.
+  DirectShape direct_shape;
   double flops = 0;
+  double result_elements = 0;
   /// Every extent, stride and setting of the call. Part of the format of stored tuning.
   std::vector<int64_t> identity;
 };
@@ -53,6 +57,8 @@ Side windowed_side(const Problem& problem, const KernelChoice& choice, int array
 
 /// Whether FoldedRowStore can write the array.
 bool has_whole_chunks(const Problem& problem, const Strided& array);
+
+double reordering_seconds(const Problem& problem, const device::Spec& device);
 
 /// One line for `explain`.
 std::string convolution_text(const Problem& problem);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "kukri/kernel/conv/partials_launch.hpp"
+#include "plan/direct.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::plan {
@@ -15,6 +17,19 @@ std::string conv_shape(const Problem& problem) {
                 shape.by_images, shape.by_phases, shape.by_groups);
 }
 
+std::string direct_shape(const Problem& problem) {
+  const DirectShape& shape = problem.convolution->direct_shape;
+  const auto axis = [](const PatchAxis& along) {
+    return format("{{.positions = {}, .taps = {}, .step = {}, .tap_step = {}}}", along.positions, along.taps,
+                  along.step, along.tap_step);
+  };
+  return format(
+      "DirectShape{{.conv = {}, .w = {}, .h = {}, .inputs = {}, .outputs = {}, .element_bytes = {}, .by_mma "
+      "= {}}}",
+      conv_shape(problem), axis(shape.w), axis(shape.h), shape.inputs, shape.outputs, shape.element_bytes,
+      shape.by_mma);
+}
+
 }  // namespace
 
 std::string convolution_includes(const Problem& problem, const Kernel& kernel) {
@@ -26,6 +41,7 @@ std::string convolution_includes(const Problem& problem, const Kernel& kernel) {
   include(true, "geometry");
   for (const Side* side : {&kernel.rows, &kernel.columns})
     include(side->run > 0, side->shape.loading == Loading::tma ? "tma_loaders" : "gather_loader");
+  include(kernel.direct, has_partials(convolution) ? "direct_weights" : "direct");
   include(convolution.shape.by_phases, "phase_scheduler");
   include(convolution.folded_arrays != 0 || convolution.has_gaps, "folded_nodes");
   return text;
@@ -44,9 +60,9 @@ std::string windowed_loader(const Problem& problem, const Kernel& kernel, const 
 }
 
 std::string convolution_scheduler(const Problem& problem, const Kernel& kernel) {
-  return problem.convolution->shape.by_phases && !kernel.by_warps()
-             ? format("PhaseScheduler<{}, {}>", conv_shape(problem), kernel.tile.k)
-             : "TileScheduler";
+  if (!problem.convolution->shape.by_phases) return "TileScheduler";
+  return kernel.direct ? "InterleavedPhases"
+                       : format("PhaseScheduler<{}, {}>", conv_shape(problem), kernel.tile.k);
 }
 
 std::string convolution_node(const Problem& problem, const Kernel& kernel, const PlacedNode& node,
@@ -63,10 +79,33 @@ std::string convolution_node(const Problem& problem, const Kernel& kernel, const
              : plain;
 }
 
-jit::Source reorder_source(const Problem& problem, const Reordering& copy) {
-  return helper_source(
-      "kukri_reorder", "conv/reorder", "ReorderLaunch",
-      format("reorder<uint{}_t, {}>", 8 * bytes_of(problem.arrays[copy.array].type), copy.run));
+std::string direct_mainloop(const Problem& problem, std::string_view input) {
+  return has_partials(*problem.convolution) ? "PartialsMainloop"
+                                            : format("DirectMainloop<{}, {}>", input, direct_shape(problem));
+}
+
+std::vector<jit::Source> preparing_sources(const Problem& problem) {
+  const Convolution& convolution = *problem.convolution;
+  std::vector<jit::Source> sources;
+  sources.reserve(convolution.reorderings.size() + 1);
+  for (const Reordering& copy : convolution.reorderings) {
+    sources.push_back(helper_source(
+        "kukri_reorder", "conv/reorder", "ReorderLaunch",
+        format("reorder<uint{}_t, {}>", 8 * bytes_of(problem.arrays[copy.array].type), copy.run)));
+  }
+  if (has_partials(convolution)) {
+    const DType type = problem.arrays[0].type;
+    const std::string name = format("kukri_conv_weight_grad_{}_partials", name_of(type));
+    sources.push_back({name, format(R"(#include <kukri/kernel/conv/direct_weights.hpp>
+using namespace kukri;
+extern "C" KUKRI_KERNEL({}, {}) {}(const KUKRI_GRID_CONSTANT PartialsLaunch launch) {{
+  sum_patches<{}, {}>(launch);
+}}
+)",
+                                    32 * PartialsLaunch::warps, partials_grid(convolution).blocks_per_sm,
+                                    name, device_type(type), direct_shape(problem))});
+  }
+  return sources;
 }
 
 }  // namespace kukri::plan

@@ -21,6 +21,9 @@ std::string convolution_scheduler(const Problem& problem, const Kernel& kernel);
 std::string convolution_node(const Problem& problem, const Kernel& kernel, const PlacedNode& node,
                              std::string_view name, std::string_view element, std::string_view place);
 
-jit::Source reorder_source(const Problem& problem, const Reordering& copy);
+std::string direct_mainloop(const Problem& problem, std::string_view input);
+
+/// The kernels that run before the product: one for each reordering, then that of the partial sums.
+std::vector<jit::Source> preparing_sources(const Problem& problem);
 
 }  // namespace kukri::plan

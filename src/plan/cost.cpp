@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plan/convolution.hpp"
 #include "plan/cost_constants.hpp"
+#include "plan/direct.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -13,7 +13,7 @@ namespace {
 constexpr double sm_products_per_clock = 2048;
 
 double side_bytes(const Problem& problem, int array, int64_t extent) {
-  if (is_windowed(problem, array)) return problem.convolution->factors.at(array).bytes;
+  if (problem.convolution) return problem.convolution->factors.at(array).bytes;
   return bytes_of(problem.arrays[array].type) * double(extent) * double(problem.k) *
          double(distinct_matrices(problem, problem.arrays[array]));
 }
@@ -28,6 +28,10 @@ double epilogue_bytes(const Problem& problem) {
   for (const Step& step : problem.steps) {
     if (step.kind != operand && step.kind != store && step.kind != reduce) continue;
     const Strided& array = problem.arrays[step.index];
+    if (is_folded(problem, step.index)) {
+      bytes += problem.convolution->result_elements * bytes_of(array.type);
+      continue;
+    }
     bytes += double(array.row_stride != 0 ? problem.m : 1) *
              double(array.column_stride != 0 ? problem.n : 1) *
              double(distinct_matrices(problem, array) * bytes_of(array.type));
@@ -329,10 +333,12 @@ class Estimate {
 
 Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel,
               const Launch& launch) {
+  if (kernel.direct) return direct_cost(problem, device);
   if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);
   const Estimate parts(problem, device, kernel, launch);
   Cost cost = kernel.by_warps() ? parts.by_warps() : parts.by_blocks();
   for (double* part : {&cost.repack, &cost.busiest_sm, &cost.l2, &cost.memory, &cost.overhead}) *part *= 1e-9;
+  cost.repack += reordering_seconds(problem, device);
   // Among launches that memory holds to one time, the least busy SMs are the safest choice.
   cost.total = cost.repack + cost.overhead + smooth_max({cost.busiest_sm, cost.l2, cost.memory}) +
                fit.slack * cost.busiest_sm;

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "plan/convolution.hpp"
+#include "plan/direct.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -68,10 +68,11 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   if (step.kind != operand && step.kind != store) return NodeType::none;
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
-  const bool staged =
-      array.column_stride == 1 && kernel.columns.extent >= 8 &&
-      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
-          (kernel.instructions.atom == Atom::wgmma ? most_staging_bytes : most_multistage_staging_bytes);
+  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 &&
+                      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
+                          (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
+                           : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
+                                                                     : most_multistage_staging_bytes);
   if (is_folded(problem, step.index)) {
     if (step.kind == operand) return NodeType::direct_load;
     return staged && !kernel.swapped && has_whole_chunks(problem, array) ? NodeType::shifted_store
@@ -134,6 +135,8 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
     if (kernel.multistage() && made.shape.loading == Loading::shifted) made.shape.loading = Loading::elements;
     return made;
   };
+  kernel.direct = is_direct(problem);
+  kernel.epilogue_bytes = halo_bytes(problem);
   kernel.sum_bytes = bytes_of(problem.real());
   kernel.rows = side(choice.swapped, tile.m);
   kernel.columns = side(!choice.swapped, tile.n);

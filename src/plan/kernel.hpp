@@ -66,13 +66,16 @@ struct Kernel : KernelChoice {
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;
+  bool direct = false;  ///< One of a convolution's: see plan/direct.hpp.
 
   bool by_warps() const { return consumers == Consumers::warp; }
   bool multistage() const { return !by_warps() && instructions.atom != Atom::wgmma; }
   /// Only Hopper's skeleton has TMA and warps that load.
   bool specialised() const { return !by_warps() && !multistage(); }
   int threads() const { return specialised() ? block.threads() : 32 * epilogue.warps(); }
-  int blocks_per_sm() const { return specialised() ? block.blocks_per_sm() : 2; }
+  int blocks_per_sm() const {
+    return specialised() ? block.blocks_per_sm() : direct && tile.m * tile.n > 256 ? 3 : 2;
+  }
   int shared_bytes(int stages) const {
     const int stage_bytes = stages * block.stage_bytes();
     return specialised() ? barrier_bytes + epilogue_bytes + stage_bytes

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/refuse.hpp"
+#include "plan/direct.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -160,6 +161,7 @@ void check_config(const Config& config) {
 
 std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, const Config& config) {
   const Instructions with = instructions_for(problem, device, config);
+  if (is_direct(problem)) return {direct_kernel(problem, config, with)};
   std::vector<Kernel> kernels, crowded;
   const char* fault = "no kernel has such consumers";
   for (const auto& [consumers, tile] :

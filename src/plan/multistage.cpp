@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/convolution.hpp"
+
 namespace kukri::plan {
 namespace {
 
@@ -142,6 +144,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
     const double bytes = double(repacked_bytes(problem, *side, problem.arrays[side->first_array]));
     cost.repack += launch_seconds + 2 * bytes * side->shape.format.parts / device.bytes_per_second;
   }
+  cost.repack += reordering_seconds(problem, device);
   // The tenth breaks ties among plans that memory alone would limit.
   cost.total = cost.repack + cost.overhead + std::max(cost.busiest_sm, cost.memory) +
                std::min(cost.busiest_sm, cost.memory) / 10;

@@ -93,6 +93,8 @@ Config config_of(const Plan& plan, const Config& asked) {
   config.schedule = plan.launch.schedule;
   if (plan.launch.schedule != Schedule::data_parallel) config.split_k = plan.launch.split_k;
   if (kernel.repack || kernel.block.loads_by_threads()) config.repack = kernel.repack;
+  // To a convolution, false would also forbid the copies that this plan's windows are read from.
+  if (!kernel.repack && (kernel.rows.run > 0 || kernel.columns.run > 0)) config.repack = asked.repack;
   return config;
 }
 

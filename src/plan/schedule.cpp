@@ -91,7 +91,10 @@ class Launches {
       return;
     Launch launch{.request = whole_};
     // With max_sms, the only way to keep off the other SMs is to have no more blocks than that.
-    const int warps = sms_ * (config_.max_sms ? WarpShape::block_warps : warps_per_sm);
+    // A direct kernel's tiles are long, so the GPU deals them out better.
+    const int warps = sms_ * (config_.max_sms  ? WarpShape::block_warps
+                              : kernel_.direct ? 1 << 12
+                                               : warps_per_sm);
     launch.request.workers =
         static_cast<int>(round_up(std::min<int64_t>(launch.cluster_tiles(), warps), WarpShape::block_warps));
     taken_ = true;

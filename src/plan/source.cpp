@@ -13,12 +13,7 @@ namespace {
 using enum Action::Kind;
 using fmt::format;
 
-std::string_view device_type(DType type) {
-  constexpr std::array names{"half",    "bfloat16", "float",          "double",         "int8_t",
-                             "uint8_t", "int16_t",  "int32_t",        "int64_t",        "bool",
-                             "e4m3",    "e5m2",     "Complex<float>", "Complex<double>"};
-  return names.at(static_cast<size_t>(type));
-}
+using plan::device_type;
 
 std::string_view device_type(const Problem& problem, Domain domain) {
   return domain == Domain::real      ? device_type(problem.real())
@@ -177,6 +172,7 @@ std::string patch_atom(const Problem& problem, const Kernel& kernel) {
 std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
   const std::string_view input = device_type(problem.arrays[0].type);
   const BlockShape& block = kernel.block;
+  if (kernel.direct) return format("  using Mainloop = {};\n", direct_mainloop(problem, input));
   if (kernel.by_warps()) {
     return format(R"(  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
                                               .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>;
@@ -209,6 +205,13 @@ std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
 
 }  // namespace
 
+std::string_view device_type(DType type) {
+  constexpr std::array names{"half",    "bfloat16", "float",          "double",         "int8_t",
+                             "uint8_t", "int16_t",  "int32_t",        "int64_t",        "bool",
+                             "e4m3",    "e5m2",     "Complex<float>", "Complex<double>"};
+  return names.at(static_cast<size_t>(type));
+}
+
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
                           const std::string& function) {
   return {name, format(R"(#include <kukri/kernel/{}.hpp>
@@ -223,6 +226,7 @@ std::string kernel_name(const Problem& problem, const Kernel& kernel) {
       format("kukri_{}_{}_{}x{}x{}_{}", problem.convolution ? name_of(problem.convolution->pass) : "gemm",
              name_of(problem.arrays[0].type), kernel.tile.m, kernel.tile.n, kernel.tile.k,
              name_of(kernel.consumers));
+  if (kernel.direct) name += "_direct";
   if (kernel.instructions.atom != Atom::wgmma) name += format("_{}", name_of(kernel.instructions.atom));
   if (!kernel.by_warps()) {
     name +=
@@ -289,8 +293,7 @@ jit::Source finish_source(const Problem& problem, const Step& reduction) {
 std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel) {
   std::vector<jit::Source> sources;
   if (!problem.empty()) sources.push_back(product_source(problem, kernel));
-  for (size_t i = 0; problem.convolution && i < problem.convolution->reorderings.size(); ++i)
-    sources.push_back(reorder_source(problem, problem.convolution->reorderings[i]));
+  if (problem.convolution) std::ranges::move(preparing_sources(problem), std::back_inserter(sources));
   if (kernel.repack) sources.push_back(repack_source(problem));
   for (const Step& step : problem.steps) {
     if (step.kind == reduce) sources.push_back(finish_source(problem, step));

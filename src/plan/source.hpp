@@ -15,6 +15,9 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel);
 jit::Source repack_source(const Problem& problem);
 jit::Source finish_source(const Problem& problem, const Step& reduction);
 
+/// The type's name in device code.
+std::string_view device_type(DType type);
+
 /// A small kernel that passes its one parameter, a `launch`, to a `function` of the header.
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
                           const std::string& function);

@@ -73,7 +73,7 @@ template <class Config>
 KUKRI_DEVICE void run_warp_gemm(const GemmLaunch& launch, const Arguments& arguments) {
   const Team team{.index = arch::warp_index(), .warps = 1, .warp = 0};
   typename Config::Scheduler scheduler(launch.schedule,
-                                       arch::block_index() * WarpShape::block_warps + team.index);
+                                       arch::block_index() * WarpShape::block_warps + team.index, arguments);
   Epilogue<typename Config::Graph, typename Config::Mainloop> epilogue(arguments, team,
                                                                        arch::dynamic_shared());
   arch::wait_for_previous_kernel();

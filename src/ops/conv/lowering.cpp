@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/refuse.hpp"
-#include "ops/conv/factor.hpp"
+#include "ops/conv/direct.hpp"
 #include "ops/conv/tensor_maps.hpp"
 
 namespace kukri::ops {
@@ -47,28 +47,22 @@ class Lowering {
         image_(call.arguments[0].view, sizes_, false),
         other_(call.arguments[1].view, sizes_, !for_weights_) {}
 
-  void run(bool ignores_product) {
+  void run(const device::Spec& device, bool ignores_product) {
     result_.pass = sizes_.pass;
     shape().rank = sizes_.rank;
-    shape().by_groups = sizes_.groups > 1;
     problem_.n = sizes_.pass == Pass::input_grad ? sizes_.channels : sizes_.filters;
-    problem_.batch_rank = 0;
     problem_.arrays.resize(call_.arguments.size());
+    problem_.arrays[0].type = image_.type;
+    problem_.arrays[1].type = other_.type;
+    problem_.batch_rank = 0;
     identify();
     const bool multiplies = !ignores_product && result_.flops > 0;
     place_windows(multiplies);
-    if (!for_weights_) fold_pixels();
-    int pitch = image_.channels;
-    if (multiplies) {
-      pitch = lower_image();
-      for_weights_ ? lower_gradient() : lower_filter(pitch);
+    if (const auto form = multiplies ? direct_form(sizes_, device, shape(), image_, other_) : std::nullopt) {
+      lower_directly(*form, std::min(device.sms, sizes_.config.max_sms.value_or(device.sms)));
     } else {
-      problem_.arrays[0].type = image_.type;
-      problem_.arrays[1].type = other_.type;
+      lower_implicitly(multiplies);
     }
-    if (for_weights_) fold_taps(pitch);
-    problem_.k = !multiplies ? 0 : for_weights_ ? pixels() * image_.images : taps() * pitch;
-    if (shape().by_groups) problem_.batch[problem_.batch_rank++] = sizes_.groups;
     for (int i = 2; i < std::ssize(problem_.arrays); ++i) problem_.arrays[i] = epilogue_array(i);
     problem_.convolution = std::make_shared<plan::Convolution>(std::move(result_));
   }
@@ -76,6 +70,37 @@ class Lowering {
  private:
   ConvShape& shape() { return result_.shape; }
   Folding& folding() { return result_.geometry.folding; }
+
+  void lower_implicitly(bool multiplies) {
+    shape().by_groups = sizes_.groups > 1;
+    if (!for_weights_) fold_pixels();
+    const int pitch = multiplies ? lower_image() : image_.channels;
+    if (multiplies) for_weights_ ? lower_gradient() : lower_filter(pitch);
+    if (for_weights_) fold_taps(pitch);
+    problem_.k = !multiplies ? 0 : for_weights_ ? pixels() * image_.images : taps() * pitch;
+    if (shape().by_groups) problem_.batch[problem_.batch_rank++] = sizes_.groups;
+  }
+
+  void lower_directly(const DirectForm& form, int sms) {
+    result_.direct = true;
+    result_.direct_shape = form.shape;
+    result_.reorderings = form.reorderings;
+    result_.factors = {{{.bytes = image_.bytes()}, {.bytes = other_.bytes()}}};
+    std::ranges::copy(form.factors, result_.geometry.factors);
+    problem_.n *= sizes_.groups;
+    problem_.k = for_weights_ ? pixels() * image_.images : taps() * image_.channels;
+    image_ = form.factors[0];
+    result_.geometry.patches = static_cast<int>(pixels()) * image_.images;
+    if (for_weights_) {
+      fold_taps(sizes_.channels);
+      result_.geometry.pieces = count_pieces(result_, sms);
+      return;
+    }
+    fold_pixels();
+    folding().axes[0].patch_bits = std::countr_zero<unsigned>(form.shape.w.positions);
+    folding().axes[1].patch_bits = std::countr_zero<unsigned>(form.shape.h.positions);
+    problem_.m *= form.shape.pixels();
+  }
 
   template <class Count>
   int64_t over_axes(Count count) const {
@@ -92,8 +117,10 @@ class Lowering {
 
   void identify() {
     auto& identity = result_.identity;
-    identity = {int(sizes_.pass), sizes_.groups, sizes_.may_copy ? 1 : 0};
+    identity = {int(sizes_.pass), sizes_.groups};
     result_.flops = 2.0 * sizes_.images * sizes_.groups * sizes_.channels * sizes_.filters;
+    result_.result_elements = 1;
+    for (const int64_t extent : sizes_.result) result_.result_elements *= double(extent);
     for (const SpatialAxis& axis : sizes_.axes) {
       identity.insert(identity.end(),
                       {axis.input, axis.filter, axis.output, axis.stride, axis.padding, axis.dilation});
@@ -170,8 +197,8 @@ class Lowering {
       phases *= result_.geometry.phases[axis].phases.value;
     }
     folding().axes[sizes_.rank].extent = sizes_.images;
-    result_.has_gaps = shape().by_phases;
-    shape().by_images = !shape().by_phases && sizes_.images > 1 && pixels() >= fewest_image_rows &&
+    result_.has_gaps = shape().by_phases || result_.direct;
+    shape().by_images = !result_.has_gaps && sizes_.images > 1 && pixels() >= fewest_image_rows &&
                         !all_merge(sizes_.rank + 1) && all_merge(sizes_.rank);
     const bool empty =
         std::ranges::any_of(folding().axes, [](const FoldAxis& axis) { return axis.extent == 0; });
@@ -190,7 +217,7 @@ class Lowering {
   }
 
   void reorder(int array, Factor& factor, int padded) {
-    if (auto copy = sizes_.may_copy ? factor.reorder(padded) : std::nullopt) {
+    if (auto copy = sizes_.config.repack != false ? factor.reorder(padded) : std::nullopt) {
       copy->array = array;
       result_.reorderings.push_back(*copy);
     }
@@ -302,7 +329,8 @@ class Lowering {
 
 ConvSizes sizes_of(const Gemm& gemm) {
   if (gemm.b.size() != 1) refuse("a convolution takes one second factor, and b holds {}.", gemm.b.size());
-  const ConvSizes sizes = check_convolution(*gemm.convolution, gemm.a, gemm.b[0]);
+  ConvSizes sizes = check_convolution(*gemm.convolution, gemm.a, gemm.b[0]);
+  sizes.config = gemm.options.config;
   const auto [a, b] = factor_names(sizes.pass);
   const DType type = gemm.a.dtype;
   if (type != DType::f16 && type != DType::bf16 && type != DType::f32 && type != DType::f64) {
@@ -329,8 +357,7 @@ void orient_reduction(const ConvSizes& sizes, unsigned dropped, plan::Step& step
   step.along_columns = step.along_batch = dropped == all;
 }
 
-void finish_convolution(const Config& config, Call& call) {
-  call.convolution->may_copy = config.repack != false;
+void check_convolution_steps(const Call& call) {
   for (const plan::Step& step : call.steps) {
     if (step.kind == Kind::row_index || step.kind == Kind::column_index || step.kind == Kind::reduce_groups) {
       refuse(
@@ -340,8 +367,9 @@ void finish_convolution(const Config& config, Call& call) {
   }
 }
 
-void lower_convolution(const Call& call, bool ignores_product, plan::Problem& problem) {
-  Lowering(call, problem).run(ignores_product);
+void lower_convolution(const Call& call, const device::Spec& device, bool ignores_product,
+                       plan::Problem& problem) {
+  Lowering(call, problem).run(device, ignores_product);
 }
 
 }  // namespace kukri::ops

@@ -12,10 +12,11 @@ ConvSizes sizes_of(const Gemm& gemm);
 /// Sets which of the product's axes a reduction of the result's `dropped` axes runs along, or refuses it.
 void orient_reduction(const ConvSizes& sizes, unsigned dropped, plan::Step& step);
 
-/// Notes what the Config allows, and refuses the steps that speak of a matrix's rows and columns.
-void finish_convolution(const Config& config, Call& call);
+/// Refuses the steps that speak of a matrix's rows and columns.
+void check_convolution_steps(const Call& call);
 
 /// Gives `problem`, which has its steps, the extents and arrays of the convolution's implicit product.
-void lower_convolution(const Call& call, bool ignores_product, plan::Problem& problem);
+void lower_convolution(const Call& call, const device::Spec& device, bool ignores_product,
+                       plan::Problem& problem);
 
 }  // namespace kukri::ops

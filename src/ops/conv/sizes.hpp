@@ -27,7 +27,7 @@ struct ConvSizes {
   int filters = 0;                                 ///< In a group.
   std::array<SpatialAxis, max_spatial_rank> axes;  ///< Fastest first.
   Axes result;
-  bool may_copy = true;  ///< The Config allows repacking.
+  Config config;  ///< It has a say in which copies are made, and in whether the kernel is direct.
 
   /// The result's axis that the product's columns run along.
   int channel_axis() const { return pass != Pass::weight_grad && batched ? 1 : 0; }

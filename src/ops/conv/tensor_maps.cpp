@@ -1,7 +1,11 @@
 #include "ops/conv/tensor_maps.hpp"
 
+#include <algorithm>
+
 namespace kukri::ops {
 namespace {
+
+using device::Im2col;
 
 device::TensorMapSpec tensor_of(const plan::Convolution& convolution, int array, int bytes) {
   const Windows& windows = convolution.geometry.factors[array];
@@ -17,7 +21,26 @@ device::TensorMapSpec tensor_of(const plan::Convolution& convolution, int array,
   };
   for (int axis = 0; axis < rank; ++axis) set(axis + 1, windows.axes[axis].extent, windows.axes[axis].stride);
   set(rank + 1, filter ? channels : windows.images, filter ? windows.channel_stride : windows.image_stride);
+  if (filter) return spec;
+
+  Im2col& im2col = spec.im2col.emplace();
+  for (int axis = 0; axis < rank; ++axis) {
+    const WindowAxis& along = windows.axes[axis];
+    im2col.lower_corner.at(axis) = along.origin;
+    im2col.upper_corner.at(axis) = along.origin + (along.windows.value - 1) * along.step + 1 - along.extent;
+    spec.traversal_strides.at(axis + 1) = along.step;
+  }
   return spec;
+}
+
+/// How far any phase's last tap lies from its window.
+int largest_offset(const plan::Convolution& convolution, int axis) {
+  const WindowAxis& along = convolution.geometry.factors[0].axes[axis];
+  const PhaseAxis& phases = convolution.geometry.phases[axis];
+  int origin = along.origin;
+  for (int phase = 0; convolution.shape.by_phases && phase < phases.phases.value; ++phase)
+    origin = std::max(origin, phases.taps_of(phase).origins[0]);
+  return origin - along.origin + (along.taps[0].value - 1) * along.tap_step;
 }
 
 }  // namespace
@@ -31,13 +54,27 @@ bool suits_tensor_map(const plan::Convolution& convolution, int array, int eleme
   for (int axis = 1; axis < spec.rank; ++axis) {
     if (spec.stride_bytes.at(axis) <= 0 || spec.stride_bytes.at(axis) >= int64_t{1} << 40) return false;
   }
-  return convolution.factors.at(array).along_images;
+  if (!spec.im2col) return true;
+  // The spatial axes share sixteen bits of each field.
+  const int limit = 1 << (16 / convolution.shape.rank - 1);
+  const auto fits = [&](int corner) { return corner >= -limit && corner < limit; };
+  for (int axis = 0; axis < convolution.shape.rank; ++axis) {
+    if (!fits(spec.im2col->lower_corner.at(axis)) || !fits(spec.im2col->upper_corner.at(axis)) ||
+        windows.axes[axis].step > 8 || (array == 0 && largest_offset(convolution, axis) >= 2 * limit))
+      return false;
+  }
+  return true;
 }
 
 device::TensorMapSpec windows_map(const plan::Convolution& convolution, int array, const TileFormat& format,
                                   int box_rows) {
   device::TensorMapSpec spec = tensor_of(convolution, array, format.element_bytes);
   spec.swizzle_bytes = format.slab_bytes() > 16 ? format.slab_bytes() : 0;
+  if (spec.im2col) {
+    spec.im2col->channels = format.slab_columns();
+    spec.im2col->pixels = box_rows;
+    return spec;
+  }
   spec.box = {format.slab_columns(), 1, 1, 1, 1};
   spec.box.at(spec.rank - 1) = box_rows;
   return spec;

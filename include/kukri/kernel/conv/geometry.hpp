@@ -94,6 +94,8 @@ struct ConvGeometry {
   Windows factors[2];
   PhaseAxis phases[max_spatial_rank];
   Folding folding;
+  int patches = 0;  ///< Of a direct kernel, in all images.
+  int pieces = 0;   ///< The partial sums of a direct weight gradient.
 
   /// A matrix's phase along each axis.
   template <ConvShape shape>

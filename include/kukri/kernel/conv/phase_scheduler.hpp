@@ -29,4 +29,24 @@ class PhaseScheduler : public TileScheduler {
   const Arguments& arguments_;
 };
 
+/// For the direct kernels, whose batch is the phases: those of one patch come together, while L2 holds its
+/// dy.
+class InterleavedPhases : public TileScheduler {
+ public:
+  KUKRI_HOST_DEVICE InterleavedPhases(const TileSchedule& schedule, int block, const Arguments& arguments)
+      : TileScheduler(schedule, block), arguments_(arguments) {}
+
+  KUKRI_HOST_DEVICE bool next(Work& work) {
+    if (!TileScheduler::next(work)) return false;
+    const Division split =
+        arguments_.extents.batch[0].divide(work.batch * arguments_.convolution->patches + work.tile_m);
+    work.tile_m = split.quotient;
+    work.batch = split.remainder;
+    return true;
+  }
+
+ private:
+  const Arguments& arguments_;
+};
+
 }  // namespace kukri

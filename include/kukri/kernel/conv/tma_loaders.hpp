@@ -43,6 +43,47 @@ class WindowTmaLoader {
   int first_ = 0;
 };
 
+/// x or dy. A box is one tap of a run of windows, which may cross rows and images.
+template <class T, OperandFormat format, ConvShape shape, Slot slot>
+class Im2colLoader : public WindowTmaLoader<T, format, shape, slot> {
+  using Base = WindowTmaLoader<T, format, shape, slot>;
+  using Base::rank;
+
+ public:
+  using Base::Base;
+
+  KUKRI_DEVICE void seek(int first, const BatchIndex<shape.batch_rank()>& batch) {
+    Base::seek(first, batch);
+    if constexpr (format.k_major) window_ = this->index_.window(first + this->first_row_);
+  }
+
+  KUKRI_DEVICE void request(void* stage, int k, arch::Mbarrier* barrier) const {
+    const auto window = format.k_major ? window_ : this->index_.window(k + this->first_row_);
+    Array<int, rank + 2> from;
+    KUKRI_UNROLL
+    for (int axis = 0; axis < rank; ++axis) from[axis + 1] = window.at[axis];
+    from[rank + 1] = window.line;
+    KUKRI_UNROLL
+    for (int column = 0; column < columns; column += slab_columns) {
+      auto tap = this->index_.tap((format.k_major ? k : this->first_) + column);
+      from[0] = this->channel_of(tap);
+      if (!tap.exists) tap.at = {};
+      T* const to = SharedTile<T, format.whole()>(stage).corner(this->first_row_, column);
+      if (this->ranks_ != 0) {
+        arch::tma_load_im2col_multicast(to, this->map_, from, tap.at, barrier, this->ranks_);
+      } else {
+        arch::tma_load_im2col(to, this->map_, from, tap.at, barrier);
+      }
+    }
+  }
+
+ private:
+  static constexpr int columns = format.whole().columns;
+  static constexpr int slab_columns = format.whole().slab_columns();
+
+  WindowPlace<rank> window_{};
+};
+
 /// The input gradient's filter, whose own channels are the product's columns. The map's axes are those
 /// channels, the taps, and the filters.
 template <class T, OperandFormat format, ConvShape shape, Slot slot>

@@ -1,4 +1,5 @@
-// The copies that a convolution makes of its factors, ready to launch.
+// The kernels that run before a convolution's product, ready to launch: they copy its factors, and make the
+// partial sums of a direct weight gradient.
 #pragma once
 
 #include <vector>
@@ -8,17 +9,19 @@
 
 namespace kukri::ops {
 
-class FactorCopies {
+class Prelude {
  public:
   /// They lie in the workspace from `offset` on.
-  FactorCopies(device::Device& device, const plan::Problem& problem, int64_t offset, bool dependent);
+  Prelude(device::Device& device, const plan::Problem& problem, int64_t offset, bool dependent);
 
   static int64_t workspace_bytes(const plan::Problem& problem);
 
-  /// Launches them, and returns the call with the copies' addresses in place of its factors'.
+  /// Launches them, and returns the call with their results' addresses in place of its factors'.
   Call run(Call call, void* workspace, void* stream) const;
 
  private:
+  void launch(size_t kernel, device::Launch launch, void* arguments, void* stream) const;
+
   device::Device& device_;
   std::shared_ptr<const plan::Convolution> convolution_;
   std::vector<const device::Kernel*> kernels_;
