@@ -12,9 +12,6 @@ Axes channels_last_strides(const Axes& shape);
 /// The shape of the pass's result. Its factors are x and w, dy and w, or x and dy. Throws if they do not fit.
 Axes result_shape(const Convolution& convolution, const View& a, const View& b);
 
-/// Strides for that result, in the memory format of the pass's first factor.
-Axes result_strides(const Convolution& convolution, const View& a, const View& b);
-
 /// What a convolution's epilogue starts from: alpha times the sums, plus beta·C.
 Expr accumulator(const Convolution& convolution, const View& a, const View& b);
 

@@ -73,12 +73,14 @@ Array::Array(nb::handle object, std::string_view name, Use use) : framework_(fra
 
 bool Array::allocates() const { return nb::hasattr(framework_, shared->empty); }
 
-Array Array::empty(const Axes& shape, DType type) const {
-  const auto fields =
-      nb::borrow<nb::tuple>(framework_.attr(shared->empty)(owner_, to_tuple(shape), name_of(type)));
+Array Array::empty(const Axes& shape, DType type, const Axes* strides) const {
+  const auto fields = nb::borrow<nb::tuple>(
+      framework_.attr(shared->empty)(owner_, to_tuple(shape), name_of(type),
+                                     strides != nullptr ? nb::object(to_tuple(*strides)) : nb::none()));
   Array result(framework_, gpu_);
   result.owner_ = nb::borrow(fields[0]);
-  result.view_ = View(to_pointer(fields[1]), type, shape, packed_strides(shape));
+  result.view_ =
+      View(to_pointer(fields[1]), type, shape, strides != nullptr ? *strides : packed_strides(shape));
   return result;
 }
 

@@ -35,8 +35,8 @@ class Array {
   /// Whether the framework has `empty`.
   bool allocates() const;
 
-  /// A new, packed array of the same framework and device, ordered on `stream()`.
-  Array empty(const Axes& shape, DType type) const;
+  /// A new array of the same framework and device, ordered on `stream()`. `strides` leave no gaps.
+  Array empty(const Axes& shape, DType type, const Axes* strides = nullptr) const;
 
   /// The framework's current stream on this array's GPU.
   void* stream() const;

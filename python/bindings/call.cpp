@@ -6,6 +6,8 @@
 
 #include "config.hpp"
 #include "expr.hpp"
+#include "kukri/conv.hpp"
+#include "ops/conv/sizes.hpp"
 
 namespace kukri::python {
 namespace {
@@ -38,7 +40,11 @@ void define(nb::module_& module, const char* name, Use use) {
 
 }  // namespace
 
-Call::Call(const Arguments& arguments) : a_(arguments.a, "a"), gemm_(a_.view(), {}, std::vector<Store>{}) {
+Call::Call(const Arguments& arguments, const std::optional<Convolution>& convolution, bool channels_last)
+    : a_(arguments.a, convolution ? ops::factor_names(convolution->pass)[0] : "a"),
+      gemm_(a_.view(), {}, std::vector<Store>{}),
+      channels_last_(channels_last) {
+  gemm_.convolution = convolution;
   read_b(arguments.b);
   read_options(arguments);
   const DType output_type =
@@ -69,7 +75,9 @@ void Call::read_b(nb::handle b) {
     throw std::invalid_argument(
         fmt::format("b is a tuple of {} arrays, but must be one array or a tuple of two.", arrays.size()));
   }
-  for (const nb::handle array : arrays) gemm_.b.push_back(keep(Array(array, "b")));
+  for (const nb::handle array : arrays)
+    gemm_.b.push_back(
+        keep(Array(array, gemm_.convolution ? ops::factor_names(gemm_.convolution->pass)[1] : "b")));
 }
 
 void Call::read_options(const Arguments& arguments) {
@@ -85,7 +93,10 @@ void Call::read_options(const Arguments& arguments) {
 std::vector<Expr> Call::trace(nb::handle epilogue) {
   std::vector<Expr> values;
   values.reserve(gemm_.b.size());
-  for (const View& b : gemm_.b) values.push_back(accumulator(gemm_.a, b, static_cast<int>(values.size())));
+  for (const View& b : gemm_.b) {
+    values.push_back(gemm_.convolution ? accumulator(*gemm_.convolution, gemm_.a, b)
+                                       : accumulator(gemm_.a, b, static_cast<int>(values.size())));
+  }
   if (epilogue.is_none()) return values;
   if (!PyCallable_Check(epilogue.ptr())) {
     refuse_kind("epilogue", epilogue, "a function, such as kukri.relu or lambda acc: acc + bias");
@@ -120,9 +131,11 @@ void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, D
   }
   for (size_t i = 0; i < results.size(); ++i) {
     const Expr& result = results[i];
+    const bool channels_last = channels_last_ && result.shape().size() > 2;
     gemm_.stores.push_back(store(outputs_[i] ? outputs_[i]->view()
                                              : View(nullptr, result.result_type(output_type), result.shape(),
-                                                    packed_strides(result.shape())),
+                                                    channels_last ? channels_last_strides(result.shape())
+                                                                  : packed_strides(result.shape())),
                                  result));
   }
 }
@@ -131,7 +144,8 @@ nb::object Call::run() && {
   nb::list results;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     View& to = gemm_.stores[i].to;
-    const Array output = outputs_[i] ? *outputs_[i] : a_.empty(to.shape, to.dtype);
+    const Array output =
+        outputs_[i] ? *outputs_[i] : a_.empty(to.shape, to.dtype, channels_last_ ? &to.strides : nullptr);
     to.data = output.view().data;
     results.append(output.owner());
   }
@@ -158,6 +172,7 @@ nb::object Call::run() && {
 void bind_call(nb::module_& module) {
   nb::class_<Call>(module, "Call", "The arguments of a product, read but not run.")
       .def_prop_ro("results", describe_results, "The shape and type of each result.");
+  bind_convolution(module);
   define(module, "describe", [](Call&& call) { return std::move(call); });
   define(module, "matmul", [](Call&& call) { return std::move(call).run(); });
 }

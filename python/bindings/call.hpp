@@ -15,7 +15,8 @@ struct Arguments {
 class Call {
  public:
   /// Reads the arrays' shapes and addresses, and traces the epilogue.
-  explicit Call(const Arguments& arguments);
+  explicit Call(const Arguments& arguments, const std::optional<Convolution>& convolution = {},
+                bool channels_last = false);
 
   /// Until `run`, results that the caller gave no array for have null data.
   const Gemm& gemm() const { return gemm_; }
@@ -33,8 +34,11 @@ class Call {
 
   Array a_;
   Gemm gemm_;
+  bool channels_last_;                         // for a convolution's new results
   std::vector<std::optional<Array>> outputs_;  // one for each store
   nb::list owners_;
 };
+
+void bind_convolution(nb::module_& module);
 
 }  // namespace kukri::python

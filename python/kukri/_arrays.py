@@ -44,9 +44,9 @@ class NeedsGradient(ValueError):
 
 
 class Framework(Protocol):
-    """One that can allocate also has `empty(like, shape, dtype)`.
+    """One that can allocate also has `empty(like, shape, dtype, strides)`.
 
-    That gives a new row-major array on the device of `like`, and its address.
+    That gives a new array on the device of `like`, and its address. `strides` leave no gaps, or are None.
     """
 
     def read(self, array: Array, name: str, writing: bool) -> Description:
@@ -94,8 +94,11 @@ class _Torch:
             return array, 0, dtype, array.shape, array.stride(), HOST
         raise ValueError(f"{name} is on device {array.device}. Move it to the CPU or to a CUDA device.")
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
-        array = like.new_empty(shape, dtype=self._dtypes[dtype])
+    def empty(self, like: Array, shape: Shape, dtype: str, strides: Shape | None) -> tuple[Array, int]:
+        if strides is None:
+            array = like.new_empty(shape, dtype=self._dtypes[dtype])
+        else:
+            array = like.new_empty_strided(shape, strides, dtype=self._dtypes[dtype])
         return array, array.data_ptr()
 
     def stream(self, array: Array, gpu: int) -> int:
@@ -110,6 +113,14 @@ def _numpy_name(dtype: str) -> str:
     if dtype in ("bf16", "e4m3", "e5m2"):
         import ml_dtypes  # noqa: F401 (importing it teaches NumPy the name)
     return DTYPES[dtype]
+
+
+def _empty(module: Any, shape: Shape, dtype: str, strides: Shape | None) -> Array:
+    if strides is None:
+        return module.empty(shape, _numpy_name(dtype))
+    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+    array = module.empty([shape[axis] for axis in order], _numpy_name(dtype))
+    return array.transpose([order.index(axis) for axis in range(len(shape))])
 
 
 class _NumPy:
@@ -138,8 +149,8 @@ class _NumPy:
         strides = tuple(stride // size for stride in array.strides)
         return array, array.ctypes.data, array.dtype.name, array.shape, strides, HOST
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
-        array = self._numpy.empty(shape, _numpy_name(dtype))
+    def empty(self, like: Array, shape: Shape, dtype: str, strides: Shape | None) -> tuple[Array, int]:
+        array = _empty(self._numpy, shape, dtype, strides)
         return array, array.ctypes.data
 
     def stream(self, array: Array, gpu: int) -> int:
@@ -164,9 +175,9 @@ class _CuPy:
         strides = tuple(stride // size for stride in array.strides)
         return array, array.data.ptr, array.dtype.name, array.shape, strides, array.device.id
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+    def empty(self, like: Array, shape: Shape, dtype: str, strides: Shape | None) -> tuple[Array, int]:
         with like.device:
-            array = self._cupy.empty(shape, _numpy_name(dtype))
+            array = _empty(self._cupy, shape, dtype, strides)
         return array, array.data.ptr
 
     def stream(self, array: Array, gpu: int) -> int:

@@ -1,4 +1,4 @@
-"""kukri.matmul on JAX's arrays, eagerly and inside jit: a callback that XLA gives its buffers and stream."""
+"""Kukri on JAX's arrays, eagerly and inside jit: a callback that XLA gives its buffers and stream."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from kukri import _config, _core, _recipe
 from kukri._arrays import DTYPES, Array, LentBuffer, dtype_name
+from kukri._conv_problem import Problem, result_shape
 
 _DLPACK_CPU = 1
 
@@ -37,7 +38,13 @@ def _multiply(
     out_dtype: str | None,
     config: str,
     device: str | None,
+    problem: Problem | None,
 ) -> list[Array]:
+    describe, run = _core.describe, _core.matmul
+    if problem is not None:
+        describe = functools.partial(_core.convolution.describe, problem)
+        run = functools.partial(_core.convolution.run, problem)
+
     def arguments(convert: Any, inputs: Any, out: Any) -> tuple[Any, ...]:
         a, bs, arrays = inputs
         epilogue = _recipe.to_epilogue(recipe, [convert(x) for x in arrays], json.loads(numbers))
@@ -46,9 +53,9 @@ def _multiply(
     def launch(context: Any, results: list[Any], *buffers: Any) -> None:
         lend = functools.partial(_lend, context)
         out = tuple(map(lend, results))
-        _core.matmul(*arguments(lend, buffers, out), _config.from_text(config), device)
+        run(*arguments(lend, buffers, out), _config.from_text(config), device)
 
-    call = _core.describe(*arguments(_stand_in, (a, bs, arrays), None), None, "H100")
+    call = describe(*arguments(_stand_in, (a, bs, arrays), None), None, "H100")
     _core.explain(call)  # It refuses bad arguments now. From the callback, XLA would raise its own error.
     types = [
         jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(DTYPES[dtype]))
@@ -58,7 +65,9 @@ def _multiply(
     return results
 
 
-_compiled = jax.jit(_multiply, static_argnames=["recipe", "numbers", "out_dtype", "config", "device"])
+_compiled = jax.jit(
+    _multiply, static_argnames=["recipe", "numbers", "out_dtype", "config", "device", "problem"]
+)
 
 
 def matmul(
@@ -72,6 +81,7 @@ def matmul(
     epilogue: Any,
     config: _config.Config | None,
     device: str | None,
+    problem: Problem | None = None,
 ) -> Any:
     if out is not None:
         raise ValueError(
@@ -81,7 +91,8 @@ def matmul(
     for one in bs:
         if not isinstance(one, jax.Array | numpy.ndarray):
             raise TypeError(f"b is of type {type(one).__name__}, but must be an array of JAX or NumPy.")
-    recipe = _recipe.Recipe(_recipe.record(a, bs, c, alpha, beta, epilogue))
+    shape = problem and result_shape(problem, a, b)
+    recipe = _recipe.Recipe(_recipe.record(a, bs, c, alpha, beta, epilogue, shape))
     results = _compiled(
         a,
         bs,
@@ -91,5 +102,6 @@ def matmul(
         out_dtype=None if out_dtype is None else dtype_name(out_dtype) or str(out_dtype),
         config=_config.to_text(config),
         device=device,
+        problem=problem,
     )
     return results[0] if len(results) == 1 else tuple(results)

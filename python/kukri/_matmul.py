@@ -13,7 +13,7 @@ from kukri._config import Config, with_precision
 Epilogue: TypeAlias = Callable[..., _core.Expr | Sequence[_core.Expr]]
 
 
-def _torch_must_see(torch: Any, a: Array, b: object) -> bool:
+def torch_must_see(torch: Any, a: Array, b: object) -> bool:
     """Whether torch is compiling, casting or recording this call, which a direct launch would bypass."""
     if torch.compiler.is_dynamo_compiling():
         return True
@@ -81,7 +81,7 @@ def matmul(
 
             return jax_matmul(*arguments)
         return _core.matmul(*arguments)
-    if not _torch_must_see(torch, a, b):
+    if not torch_must_see(torch, a, b):
         try:
             return _core.matmul(*arguments)
         except NeedsGradient:

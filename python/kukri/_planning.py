@@ -52,9 +52,20 @@ class Tuning:
     """The time of the planner's own choice."""
 
 
-def explain(a: Array, b: Array | tuple[Array, Array], **options: Any) -> Explanation:
-    """What `matmul` would run for these arguments, and why. Without a GPU, it plans for an H100."""
-    candidates, *rest = _core.explain(describe(a, b, **options))
+def _call_of(a: Array, b: Array, options: dict[str, Any]) -> _core.Call:
+    if not isinstance(a, _core.Call):
+        return describe(a, b, **options)
+    if b is not None or options:
+        raise TypeError("a is a whole call, so takes no further arguments. Give them when describing it.")
+    return a
+
+
+def explain(a: Array | _core.Call, b: Array | tuple[Array, Array] = None, **options: Any) -> Explanation:
+    """What `matmul` would run for these arguments, and why. Without a GPU, it plans for an H100.
+
+    Like `tune` and `warm`, it also takes a whole call, from `describe` or `describe_conv`.
+    """
+    candidates, *rest = _core.explain(_call_of(a, b, options))
     return Explanation([Candidate(*fields) for fields in candidates], *rest)
 
 
@@ -66,8 +77,8 @@ def _draw_progress(done: int, total: int) -> None:
 
 
 def tune(
-    a: Array,
-    b: Array | tuple[Array, Array],
+    a: Array | _core.Call,
+    b: Array | tuple[Array, Array] = None,
     *,
     count: int = 32,
     progress: bool | Callable[[int, int], object] = True,
@@ -80,7 +91,7 @@ def tune(
     """
     if not callable(progress):
         progress = _draw_progress if progress else lambda done, total: None
-    candidates, default_seconds = _core.tune(describe(a, b, **options), progress, count)
+    candidates, default_seconds = _core.tune(_call_of(a, b, options), progress, count)
     return Tuning([Candidate(*fields) for fields in candidates], default_seconds)
 
 
@@ -89,9 +100,9 @@ def clear_tuning() -> int:
     return _core.clear_tuning()
 
 
-def warm(a: Array, b: Array | tuple[Array, Array], **options: Any) -> list[str]:
+def warm(a: Array | _core.Call, b: Array | tuple[Array, Array] = None, **options: Any) -> list[str]:
     """Compiles and loads the kernels that `matmul` needs for any M from 1 to a's. Returns their names."""
-    return _core.warm(describe(a, b, **options))
+    return _core.warm(_call_of(a, b, options))
 
 
 def compile(calls: Iterable[_core.Call]) -> list[str]:

@@ -154,9 +154,15 @@ def _call(epilogue: Callable[..., Any], values: Sequence[Symbol]) -> Any:
 
 
 def record(
-    a: Array, bs: Sequence[Array], c: Array | None, alpha: Any, beta: Any, epilogue: Any
+    a: Array,
+    bs: Sequence[Array],
+    c: Array | None,
+    alpha: Any,
+    beta: Any,
+    epilogue: Any,
+    shape: Shape | None = None,
 ) -> list[Symbol]:
-    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`."""
+    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`. A convolution gives its `shape`."""
     if len(bs) not in (1, 2):
         raise ValueError(f"b is a tuple of {len(bs)} arrays, but must be one array or a tuple of two.")
     if c is None and beta is not None and not (isinstance(beta, (int, float)) and beta == 0):
@@ -166,7 +172,7 @@ def record(
     values = []
     for index, b in enumerate(bs):
         value = Symbol("product", [], str(index))
-        value.shape = product_shape(a, b)
+        value.shape = product_shape(a, b) if shape is None else shape
         if not (isinstance(alpha, (int, float)) and alpha == 1):
             value = Symbol("add_scaled", [0.0, _scale(alpha, "alpha"), value])
         if c is not None:

@@ -55,6 +55,48 @@ TEST(Convolution, GathersUnderEverySchedule) {
   }
 }
 
+TEST(Convolution, WideLayersLoadByTma) {
+  const std::vector<Layer> layers{{{3, 128, 7, 9}, {128, 64, 3, 2}, {{2, 3}, {1, 2}, {1, 2}, 2}},
+                                  {{2, 128, 5, 6}, {128, 64, 1, 1}, {.stride = 2, .groups = 2}}};
+  for (const Layer& layer : layers) {
+    for (const Pass pass : all_passes) {
+      const LayerPass call(layer, pass);
+      std::vector<Config> configs = every_schedule(small_tile);
+      configs[1].cluster = {2, 2};
+      configs[1].max_sms = 4;
+      for (const Config& config : configs) EXPECT_TRUE(call.matches(on_device(config)));
+      const Gemm planned = conv_call(pass, call.a, call.b, image(f32, call.shape, Format::last),
+                                     layer.geometry, {.device = "H100"});
+      EXPECT_THAT(explain(planned).text, HasSubstr("A: windows by TMA"));
+    }
+  }
+}
+
+TEST(Convolution, DirectKernelsServeNarrowGroupsAndFewChannels) {
+  const std::vector<std::pair<Layer, Format>> layers{
+      {{{2, 44, 13, 10}, {44, 1, 3, 5}, {.stride = {2, 1}, .padding = 2, .groups = 44}}, Format::first},
+      {{{3, 40, 2, 9, 11}, {40, 8, 2, 3, 3}, {.stride = {1, 1, 2}, .padding = 1, .groups = 5}}, Format::last},
+      {{{2, 3, 21, 19}, {40, 3, 7, 7}, {.stride = 2, .padding = 3}}, Format::last}};
+  for (const auto& [layer, format] : layers) {
+    for (const Pass pass : all_passes) {
+      const Options options{.device = device::has_gpu() ? "cuda" : "emulator:checked"};
+      EXPECT_TRUE(LayerPass(layer, pass, format).matches(options, bf16));
+    }
+  }
+}
+
+TEST(Convolution, ANanStaysInItsGroupAndItsWindows) {
+  const Layer layer{{1, 24, 9, 9}, {24, 8, 3, 3}, {.groups = 3}};
+  LayerPass call(layer, forward);
+  call.a.fill([](int64_t channel, int64_t row, int64_t column) {
+    return channel == 9 && row == 4 && column == 8 ? NAN : 1;
+  });
+  call.sums = direct_sum(layer, forward, call.a, call.b);
+  EXPECT_EQ(std::ranges::count_if(call.sums, [](double sum) { return std::isnan(sum); }), 8 * 3);
+  EXPECT_TRUE(call.matches(on_device()));
+  EXPECT_TRUE(call.matches(on_device(small_tile)));
+}
+
 TEST(Convolution, ReadsAnyStridesInPlaceOrThroughCopies) {
   const Layer layer{{2, 5, 4, 5, 6}, {7, 5, 2, 3, 2}, {.dilation = {2, 1, 3}, .same = true}};
   for (const Pass pass : all_passes) {
@@ -102,6 +144,7 @@ TEST(Convolution, EpiloguesBroadcastOverTheResultsAxes) {
   const Layer layer{{3, 48, 13, 15}, {32, 24, 3, 3}, {.stride = 2, .padding = 1, .groups = 2}};
   expect_fused({layer, forward, Format::first}, {});
   expect_fused({layer, input_grad, Format::last}, {});
+  expect_fused({{{2, 40, 9, 10}, {40, 2, 3, 3}, {.groups = 20}}, forward}, {});
 }
 
 TEST(Convolution, TheWeightGradientAccumulatesAndRepeatsItsBits) {

@@ -1,4 +1,4 @@
-"""Turns the arguments of kukri.matmul into those of the operator. torch.compile interprets this code."""
+"""Turns the arguments of matmul or conv into those of an operator. torch.compile interprets this code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from torch import Tensor
 
 from kukri import _config, _recipe
 from kukri._arrays import dtype_name
-from kukri.torch import _operator
+from kukri._conv_problem import Problem, result_shape
+from kukri.torch import _conv_operator, _operator
 from kukri.torch._unfused import to_dtype
 
 
@@ -68,11 +69,13 @@ def matmul(
     epilogue: Any,
     config: _config.Config | None,
     device: str | None,
+    problem: Problem | None = None,
 ) -> Any:
     bs = list(b) if isinstance(b, tuple) else [b]
     _require_tensors(bs, "b")
     a, bs = _autocast(a), [_autocast(b) for b in bs]
-    symbols = _recipe.record(a, bs, c, alpha, beta, epilogue)
+    shape = None if problem is None else result_shape(problem, a, bs[0])
+    symbols = _recipe.record(a, bs, c, alpha, beta, epilogue, shape)
     outputs = _pair_with_outputs(out, len(symbols))
     # The operator allocates its results. Those that are to be copied are first rounded as they will be.
     recipe = _recipe.Recipe(
@@ -89,5 +92,9 @@ def matmul(
         raise ValueError("an argument has a tangent, and Kukri has no forward-mode gradient. Use backward().")
     dtype = a.dtype if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
     options = (recipe.text, recipe.numbers, dtype, _config.to_text(config), device and str(device))
-    results = _copy_out(_choose_operator(tensors)(a, bs, arrays, *options), outputs)
+    if problem is None:
+        results = _choose_operator(tensors)(a, bs, arrays, *options)
+    else:
+        results = _conv_operator.conv(a, bs, arrays, *options, *problem)
+    results = _copy_out(results, outputs)
     return results[0] if len(results) == 1 else tuple(results)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 import kukri
 import kukri.torch._call
+from kukri.torch import _conv_layers
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -29,7 +30,7 @@ class Linear(torch.nn.Linear):
 
 
 def _replacements() -> dict[type, type[torch.nn.Module]]:
-    replacements: dict[type, type[torch.nn.Module]] = {torch.nn.Linear: Linear}
+    replacements: dict[type, type[torch.nn.Module]] = {torch.nn.Linear: Linear, **_conv_layers.REPLACEMENTS}
     if "transformers.pytorch_utils" in sys.modules:
         from kukri.torch._transformers import Conv1D
 
@@ -38,7 +39,7 @@ def _replacements() -> dict[type, type[torch.nn.Module]]:
 
 
 def accelerate(model: Model) -> Model:
-    """Routes the model's torch.nn.Linear and transformers' Conv1D layers through Kukri, and returns it.
+    """Routes the model's linear layers and convolutions through Kukri, and returns it.
 
     Only each layer's class changes, so parameters, hooks, tied weights and the state_dict stay as they are.
     Subclasses may compute something else. They are left alone, with a warning.

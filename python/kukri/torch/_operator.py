@@ -42,6 +42,14 @@ def _launch(
     return list(results) if isinstance(results, tuple) else [results]
 
 
+def require_one_place(a: Tensor, others: Sequence[Tensor]) -> None:
+    for x in others:
+        if x.device != a.device and not (x.ndim == 0 and x.is_cpu):
+            raise ValueError(
+                f"a is on {a.device} but another argument is on {x.device}. Put them in one place."
+            )
+
+
 def _shapes(
     a: Tensor,
     bs: list[Tensor],
@@ -52,17 +60,13 @@ def _shapes(
     config: str,
     device: str | None,
 ) -> list[Tensor]:
-    for x in (*bs, *arrays):
-        if x.device != a.device and not (x.ndim == 0 and x.is_cpu):
-            raise ValueError(
-                f"a is on {a.device} but another argument is on {x.device}. Put them in one place."
-            )
+    require_one_place(a, [*bs, *arrays])
     products = [a.new_empty(_recipe.product_shape(a, b), dtype=sum_dtype(a)) for b in bs]
     results = Unfused(a, bs[0]).results(recipe, products, arrays, numbers, out_dtype)
     return [a.new_empty(result.shape, dtype=result.dtype) for result in results]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     a, bs, arrays, ctx.recipe, ctx.numbers, ctx.out_dtype, config, device = inputs
     if what := obstacle(ctx.recipe, ctx.out_dtype):
         raise ValueError(
@@ -90,7 +94,7 @@ def _is_one_sum(recipe: str) -> bool:
     )
 
 
-def _through_epilogue(
+def through_epilogue(
     ctx: Any, a: Tensor, bs: list[Tensor], arrays: list[Tensor], gradients: Sequence[Tensor | None]
 ) -> list[Tensor | None]:
     """The gradient of each product, and then of each array."""
@@ -162,7 +166,7 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     a, *rest = ctx.saved_tensors
     bs, arrays = rest[: ctx.b_count], rest[ctx.b_count :]
     with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
-        found = _through_epilogue(ctx, a, bs, arrays, gradients)
+        found = through_epilogue(ctx, a, bs, arrays, gradients)
         pairs = [_through_product(a, b, found[i], ctx.multiply) for i, b in enumerate(bs)]
     terms = [for_a for for_a, _ in pairs if for_a is not None]
     for_a = functools.reduce(torch.add, terms) if terms else None
@@ -173,4 +177,4 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
 
 matmul = torch.library.custom_op("kukri::matmul", _launch, mutates_args=(), schema=_SCHEMA)
 matmul.register_fake(_shapes)
-matmul.register_autograd(_backward, setup_context=_save)
+matmul.register_autograd(_backward, setup_context=save)

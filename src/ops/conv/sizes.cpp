@@ -170,20 +170,6 @@ Axes result_shape(const Convolution& convolution, const View& a, const View& b) 
   return ops::check_convolution(convolution, a, b).result;
 }
 
-Axes result_strides(const Convolution& convolution, const View& a, const View& b) {
-  const ops::ConvSizes sizes = ops::check_convolution(convolution, a, b);
-  // With one channel, one pixel or broadcast elements, both formats describe an array.
-  const auto channels_last = [&](const View& view) -> std::optional<bool> {
-    for (int axis = view.rank() - 1; axis > 1 && view.shape[1] > 1 && view.strides[1] != 0; --axis) {
-      if (view.shape[axis] > 1 && view.strides[axis] != 0)
-        return std::abs(view.strides[1]) < std::abs(view.strides[axis]);
-    }
-    return std::nullopt;
-  };
-  const bool last = sizes.batched && channels_last(a).value_or(channels_last(b).value_or(false));
-  return last ? channels_last_strides(sizes.result) : packed_strides(sizes.result);
-}
-
 Expr accumulator(const Convolution& convolution, const View& a, const View& b) {
   return ops::accumulator_of(a, result_shape(convolution, a, b), 0);
 }

@@ -1,0 +1,119 @@
+"""The operator torch.ops.kukri.conv, for all three passes. Each is linear in both factors, and its gradients
+are the other two."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kukri import _config, _conv, _core, _recipe
+from kukri._conv_problem import Problem, has_channels_last, result_shape
+from kukri.torch import _operator
+from kukri.torch._unfused import Unfused, sum_dtype
+
+_SCHEMA = (
+    "(Tensor a, Tensor[] bs, Tensor[] arrays, str recipe, Scalar[] numbers, ScalarType out_dtype, "
+    "str config, str? device, str name, SymInt[] stride, SymInt[] padding, SymInt[] dilation, "
+    "SymInt groups, bool same, SymInt[] gradient_shape, bool channels_last) -> Tensor[]"
+)
+_SHARED = 8
+"""The arguments that matmul has too. A Problem follows them."""
+
+# For each pass and factor: the pass that gives its gradient, and whether the incoming gradient is that pass's
+# first factor.
+_GRADIENTS = {
+    "conv": (("conv_input_grad", True), ("conv_weight_grad", False)),
+    "conv_input_grad": (("conv", True), ("conv_weight_grad", True)),
+    "conv_weight_grad": (("conv_input_grad", False), ("conv", False)),
+}
+
+
+def _launch(*arguments: Any) -> list[Tensor]:
+    a, bs, arrays, recipe, numbers, out_dtype, config, device = arguments[:_SHARED]
+    epilogue = _recipe.to_epilogue(recipe, arrays, numbers)
+    results = _core.convolution.run(
+        arguments[_SHARED:],
+        a,
+        tuple(bs),
+        None,
+        out_dtype,
+        None,
+        1,
+        None,
+        epilogue,
+        _config.from_text(config),
+        device,
+    )
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def _shapes(*arguments: Any) -> list[Tensor]:
+    a, bs, arrays, recipe, numbers, out_dtype, _, _ = arguments[:_SHARED]
+    problem = Problem(*arguments[_SHARED:])
+    _operator.require_one_place(a, [*bs, *arrays])
+    sums = a.new_empty(result_shape(problem, a, bs[0]), dtype=sum_dtype(a))
+
+    def like(result: Tensor) -> Tensor:
+        order = list(range(result.ndim))
+        if problem.channels_last and result.ndim > 2:
+            order = [0, *order[2:], 1]
+        return torch.empty_permuted(result.shape, order, dtype=result.dtype, device=a.device)
+
+    return [like(result) for result in Unfused(a, bs[0]).results(recipe, [sums], arrays, numbers, out_dtype)]
+
+
+def _run_plain(
+    problem: Problem,
+    a: Tensor,
+    b: Tensor,
+    *,
+    config: _config.Config | None,
+    device: str | None,
+    out_dtype: object = None,
+) -> Tensor:
+    result: Tensor = _conv.run(problem, (a, b, None, out_dtype, None, 1, None, None, config, device))
+    return result
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    _operator.save(ctx, inputs[:_SHARED], output)
+    ctx.problem = Problem(*inputs[_SHARED:])
+    ctx.run = functools.partial(_run_plain, **ctx.multiply.keywords)
+    ctx.multiply = functools.partial(ctx.run, ctx.problem)
+
+
+def _through_factor(
+    ctx: Any, which: int, factors: Sequence[Tensor], gradient: Tensor | None
+) -> Tensor | None:
+    x, other = factors[which], factors[1 - which]
+    if gradient is None or not x.requires_grad:
+        return None
+    name, gradient_comes_first = _GRADIENTS[ctx.problem.name][which]
+    channels_last = has_channels_last(x)
+    problem = ctx.problem._replace(
+        name=name,
+        gradient_shape=() if name == "conv" else x.shape,
+        channels_last=ctx.problem.channels_last if channels_last is None else channels_last,
+    )
+    found: Tensor = ctx.run(problem, *((gradient, other) if gradient_comes_first else (other, gradient)))
+    return found
+
+
+def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
+    a, b, *arrays = ctx.saved_tensors
+    with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
+        for_sums, *for_arrays = _operator.through_epilogue(ctx, a, [b], arrays, gradients)
+        for_sums = None if for_sums is None else for_sums.to(a.dtype)
+        for_a, for_b = (_through_factor(ctx, which, (a, b), for_sums) for which in (0, 1))
+    # torch takes an empty list for one of tensors, and wants a list of gradients for it.
+    rest = [ctx.recipe, ctx.numbers, None, None, None, *ctx.problem]
+    return for_a, [for_b], for_arrays, *([] if isinstance(x, list) and not x else None for x in rest)
+
+
+conv = torch.library.custom_op("kukri::conv", _launch, mutates_args=(), schema=_SCHEMA)
+conv.register_fake(_shapes)
+conv.register_autograd(_backward, setup_context=_save)
