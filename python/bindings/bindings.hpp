@@ -12,6 +12,7 @@ void bind_call(nb::module_& module);
 void bind_expr(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_layout(nb::module_& module);
+void bind_packed(nb::module_& module);
 void bind_planning(nb::module_& module);
 
 }  // namespace kukri::python

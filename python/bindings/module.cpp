@@ -58,6 +58,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   bind_arrays();
   bind_expr(module);
+  bind_packed(module);
   bind_call(module);
   bind_planning(module);
   bind_layout(module);

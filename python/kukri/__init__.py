@@ -9,7 +9,7 @@ from types import ModuleType
 
 from kukri import _core, cache, layout
 from kukri._config import Config
-from kukri._core import Call, Expr, __version__
+from kukri._core import Call, Expr, PackedWeight, __version__
 from kukri._epilogue import (
     Function,
     abs,
@@ -39,7 +39,9 @@ from kukri._epilogue import (
     where,
 )
 from kukri._matmul import describe, matmul
+from kukri._packed import load_awq, load_gptq, pack_int4, pack_mxfp4, pack_nvfp4, pack_sparse
 from kukri._planning import Candidate, Explanation, Tuning, clear_tuning, compile, explain, tune, warm
+from kukri._quantize import quantize
 from kukri.kernel import Kernel, TensorMap, take_bank_conflicts
 from kukri.layout import Layout, Swizzle
 
@@ -52,6 +54,7 @@ __all__ = [
     "Function",
     "Kernel",
     "Layout",
+    "PackedWeight",
     "Swizzle",
     "TensorMap",
     "Tuning",
@@ -70,6 +73,8 @@ __all__ = [
     "gelu",
     "layout",
     "leaky_relu",
+    "load_awq",
+    "load_gptq",
     "log",
     "logsumexp",
     "matmul",
@@ -77,7 +82,12 @@ __all__ = [
     "maximum",
     "min",
     "minimum",
+    "pack_int4",
+    "pack_mxfp4",
+    "pack_nvfp4",
+    "pack_sparse",
     "pow",
+    "quantize",
     "reduce_groups",
     "relu",
     "row_index",

@@ -37,6 +37,19 @@ class ScaleDivider {
   float reciprocal_ = 1;
 };
 
+/// Beside this a float's last place is worth 1, so adding it leaves the nearest integer in the low bits.
+inline constexpr float integer_rounder = 0x1.8p23F;
+
+/// For a magnitude below 2^22.
+KUKRI_HOST_DEVICE float round_to_even(float value) { return value + integer_rounder - integer_rounder; }
+
+/// To the nearest, with ties to an even code. It saturates.
+KUKRI_HOST_DEVICE uint32_t round_to_e2m1(float value) {
+  const float x = lesser(greater(value, -value), 6.0F);
+  const float code = x < 2 ? round_to_even(2 * x) : x < 4 ? round_to_even(x) + 2 : round_to_even(x / 2) + 4;
+  return (value < 0 ? 8 : 0) | static_cast<uint32_t>(code);
+}
+
 /// The low four bits of `code`: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
 KUKRI_HOST_DEVICE float widen_e2m1(uint32_t code) {
   return arch::widen(half{static_cast<uint16_t>((code & 8) << 12 | (code & 7) << 9)}) * 0x1p14F;
