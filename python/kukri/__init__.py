@@ -1,4 +1,4 @@
-"""Fast matrix products with fused epilogues on NVIDIA GPUs.
+"""Fast matrix products and convolutions with fused epilogues on NVIDIA GPUs.
 
 y = kukri.matmul(x, w, epilogue=lambda acc: kukri.gelu(acc + bias))
 """
@@ -9,6 +9,7 @@ from types import ModuleType
 
 from kukri import _core, cache, layout
 from kukri._config import Config
+from kukri._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, describe_conv
 from kukri._core import Call, Expr, PackedWeight, __version__
 from kukri._epilogue import (
     Function,
@@ -67,7 +68,12 @@ __all__ = [
     "clip",
     "column_index",
     "compile",
+    "conv",
+    "conv_input_grad",
+    "conv_transpose",
+    "conv_weight_grad",
     "describe",
+    "describe_conv",
     "exp",
     "explain",
     "gelu",

@@ -120,3 +120,4 @@ def set_dependent_launch(enabled: bool, /) -> None: ...
 # The layout functions are bound from a table, so their signatures are in their docstrings.
 Layout: Any
 Swizzle: Any
+convolution: Any
