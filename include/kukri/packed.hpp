@@ -103,6 +103,6 @@ PackedWeight load_awq(const View& qweight, const View& qzeros, const View& scale
                       const PackOptions& options = {});
 
 /// Rounds a K×N weight of fp16, bf16 or fp32 to "int4" (in groups of 128 by default), "mxfp4" or "nvfp4".
-PackedWeight quantize(const View& w, std::string_view kind, const PackOptions& options = {});
+PackedWeight quantize(const View& x, std::string_view kind, const PackOptions& options = {});
 
 }  // namespace kukri

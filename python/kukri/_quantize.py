@@ -79,10 +79,10 @@ def quantize(
     x, _, _, shape, strides, _ = framework.read(x, "x", False)
     if len(shape) < 2:
         raise ValueError(f"x has shape {tuple(shape)}, but must be a matrix or a batch of them.")
-    scales, _ = framework.empty(x, _scales_shape(shape, per or "tensor"), "fp32")
+    scales, _ = framework.empty(x, _scales_shape(shape, per or "tensor"), "fp32", None)
     if order == "column_major" or (order is None and strides[-2] == 1 and strides[-1] != 1):
-        q = framework.empty(x, (*shape[:-2], shape[-1], shape[-2]), name)[0].swapaxes(-1, -2)
+        q = framework.empty(x, (*shape[:-2], shape[-1], shape[-2]), name, None)[0].swapaxes(-1, -2)
     else:
-        q, _ = framework.empty(x, shape, name)
+        q, _ = framework.empty(x, shape, name, None)
     _core.quantize(x, q, scales, device)
     return q, scales

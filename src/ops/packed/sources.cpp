@@ -214,12 +214,12 @@ PackedWeight load_awq(const View& qweight, const View& qzeros, const View& scale
       options);
 }
 
-PackedWeight quantize(const View& w, std::string_view kind, const PackOptions& options) {
-  require_type("w", w, {f16, bf16, f32});
-  Packing packing{.shape = weight_shape("w", w), .values = {{"w", w}}};
+PackedWeight quantize(const View& x, std::string_view kind, const PackOptions& options) {
+  require_type("x", x, {f16, bf16, f32});
+  Packing packing{.shape = weight_shape("x", x), .values = {{"x", x}}};
   if (kind == "int4") {
-    packing.group_size = checked_group_size(options.group_size.value_or(128), k_of(w.shape));
-    packing.format = int4_format(false, w.dtype, packing.group_size);
+    packing.group_size = checked_group_size(options.group_size.value_or(128), k_of(x.shape));
+    packing.format = int4_format(false, x.dtype, packing.group_size);
   } else if (kind == "mxfp4" || kind == "nvfp4") {
     packing.format = kind == "mxfp4" ? mxfp4 : nvfp4;
     packing.group_size = packing.format.group;
