@@ -51,11 +51,12 @@ class PackedWeight {
 
   /// The saved form, which every later version of Kukri reads: see docs/quantized.md.
   std::string to_bytes() const;
-  /// The weight is on the host. Refuses bytes that are damaged, or from a newer version.
-  static PackedWeight from_bytes(std::string_view bytes);
+  /// Packs them again, which a GPU does far sooner than the CPU. Refuses bytes that are damaged, or from a
+  /// newer version.
+  static PackedWeight from_bytes(std::string_view bytes, const std::string& device = "cpu");
   /// If it fails, an older file survives.
   void save(const std::filesystem::path& path) const;
-  static PackedWeight load(const std::filesystem::path& path);
+  static PackedWeight load(const std::filesystem::path& path, const std::string& device = "cpu");
 
  private:
   std::shared_ptr<const Contents> contents_;
@@ -65,8 +66,8 @@ struct PackOptions {
   /// For integer weights: 32, 64, a multiple of 128, or -1 for the whole column. By default, whichever of 32,
   /// 64, 128 and the whole column gives as many groups as there are scales. The last group may be short.
   std::optional<int64_t> group_size;
-  /// Where the result goes: "cpu", "cuda" or "cuda:1". By default, where the arrays are. With "emulator",
-  /// that packs host arrays in the CPU's place.
+  /// Where the result goes: "cpu", "cuda" or "cuda:1". By default, where the arrays are. Host arrays that are
+  /// bound for a GPU are packed by it, and "emulator" runs those kernels for a result on the host.
   std::string device;
   void* stream = nullptr;  ///< A cudaStream_t.
 };

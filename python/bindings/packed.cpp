@@ -69,20 +69,27 @@ nb::bytes bytes_of(const PackedWeight& weight) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-PackedWeight from_bytes(const nb::bytes& bytes) {
+PackedWeight load(const std::filesystem::path& path, nb::handle device) {
+  const std::string name = device_name(device);
+  const nb::gil_scoped_release unlocked;
+  return PackedWeight::load(path, name);
+}
+
+PackedWeight from_bytes(const nb::bytes& bytes, nb::handle device) {
+  const std::string name = device_name(device);
   const std::string_view text(bytes.c_str(), bytes.size());
   const nb::gil_scoped_release unlocked;
-  return PackedWeight::from_bytes(text);
+  return PackedWeight::from_bytes(text, name);
 }
 
 /// A pickle goes back to its GPU if this machine has one of that number.
 void restore(PackedWeight* weight, const nb::tuple& state) {
-  PackedWeight loaded = from_bytes(nb::cast<nb::bytes>(state[0]));
   const auto home = nb::cast<std::string>(state[1]);
-  for (int gpu = 0; home != "cpu" && gpu < device::gpu_count(); ++gpu) {
-    if (home == fmt::format("cuda:{}", gpu)) loaded = loaded.to(home);
-  }
-  new (weight) PackedWeight(std::move(loaded));
+  bool present = false;
+  for (int gpu = 0; home != "cpu" && gpu < device::gpu_count(); ++gpu)
+    present |= home == fmt::format("cuda:{}", gpu);
+  new (weight)
+      PackedWeight(from_bytes(nb::cast<nb::bytes>(state[0]), nb::str(present ? home.c_str() : "cpu")));
 }
 
 nb::object unpack(const PackedWeight& weight, nb::handle dtype, nb::handle out) {
@@ -122,9 +129,10 @@ void bind_weight(nb::module_& module) {
            "The dense weight, scaled. A torch type gives a tensor, and a NumPy type an array of NumPy or "
            "CuPy.")
       .def("save", &PackedWeight::save, nb::arg("path"), unlocked, "If it fails, an older file survives.")
-      .def_static("load", &PackedWeight::load, nb::arg("path"), unlocked, "The weight is on the host.")
+      .def_static("load", load, nb::arg("path"), nb::arg("device") = "cpu",
+                  "Packs the file's weight again, on `device`.")
       .def("to_bytes", bytes_of, "What `save` writes.")
-      .def_static("from_bytes", from_bytes, nb::arg("data"))
+      .def_static("from_bytes", from_bytes, nb::arg("data"), nb::arg("device") = "cpu")
       .def("__getstate__",
            [](const PackedWeight& self) { return nb::make_tuple(bytes_of(self), self.device()); })
       .def("__setstate__", restore)

@@ -47,6 +47,7 @@ def test_odd_extents(name):
 def test_the_kernel_packs_as_the_host_does(name):
     weight, expected = FORMS[name](2, 136, 8, device=KERNELS)
     assert_equal(dense(weight.to("cpu")), expected)
+    assert_equal(dense(kukri.PackedWeight.from_bytes(weight.to_bytes(), KERNELS or "cuda")), expected)
 
 
 def test_any_strides_and_numpy():

@@ -10,6 +10,9 @@
 
 namespace kukri {
 
+/// Each element is the first byte of one.
+using ByteMatrix = GlobalMatrix<unsigned char>;
+
 /// Matrices with K down their rows.
 struct PackArray {
   Operand operand{};  ///< Its strides count bytes.
@@ -17,8 +20,8 @@ struct PackArray {
   bool real = false;
   PackedType type = PackedType::u8;  ///< Of a real. A byte is u8 or i8, and wider integers are signed.
 
-  KUKRI_HOST_DEVICE unsigned char* at(const BatchIndex<max_batch_rank>& batch, int row, int column) const {
-    return &batch.matrix<unsigned char>(operand, 0, 0)(row, column);
+  KUKRI_HOST_DEVICE ByteMatrix matrix(const BatchIndex<max_batch_rank>& batch) const {
+    return batch.matrix<unsigned char>(operand, 0, 0);
   }
   KUKRI_HOST_DEVICE uint32_t bits(const unsigned char* element) const { return read_bits(element, bytes); }
   KUKRI_HOST_DEVICE float value(const unsigned char* element) const {
@@ -47,17 +50,18 @@ struct CodeArray {
   int offset = 0;  ///< Added to each element.
 
   /// Above 15 if the element is out of range.
-  KUKRI_HOST_DEVICE uint64_t code(const BatchIndex<max_batch_rank>& batch, int row, int column) const {
+  KUKRI_HOST_DEVICE uint64_t code(const ByteMatrix& matrix, int row, int column) const {
     const int shift = array.bytes == 1 ? 1 : 3;
     int nibble = 0;
     if (sharing == Sharing::rows) {
-      nibble = row % (1 << shift);
+      nibble = row & ((1 << shift) - 1);
       row >>= shift;
     } else if (sharing != Sharing::none) {
-      nibble = sharing == Sharing::awq_columns ? column % 2 * 4 + column % 8 / 2 : column % (1 << shift);
+      nibble =
+          sharing == Sharing::awq_columns ? column % 2 * 4 + column % 8 / 2 : column & ((1 << shift) - 1);
       column >>= shift;
     }
-    const uint64_t element = static_cast<uint64_t>(array.integer(array.at(batch, row, column))) + offset;
+    const uint64_t element = static_cast<uint64_t>(array.integer(&matrix(row, column))) + offset;
     return sharing == Sharing::none ? element : element >> 4 * nibble & 15;
   }
 };
@@ -141,7 +145,7 @@ struct LargestJob {
   KUKRI_HOST_DEVICE bool operator()(int64_t item) const {
     const detail::ItemPlace place(item, runs(), extents.n);
     const int first = place.row * run;
-    const unsigned char* element = from.at({extents, place.matrix}, first, place.column);
+    const unsigned char* element = &from.matrix({extents, place.matrix})(first, place.column);
     float largest = 0;
     for (int i = 0; i < lesser(run, extents.k - first); ++i) {
       const float value = from.value(element + i * from.operand.row_stride);
@@ -171,7 +175,10 @@ struct PackJob {
     const PackedFormat format = to.format;
     const detail::ItemPlace place(item, to.deep() * column_items(), to.across() * format.columns);
     const int first = place.row / column_items() * format.depth();
-    const Column column{{to.extents, place.matrix},
+    const BatchIndex<max_batch_rank> batch(to.extents, place.matrix);
+    const Column column{values.array.matrix(batch),
+                        scales.matrix(batch),
+                        zeros.array.matrix(batch),
                         place.matrix,
                         place.column,
                         first,
@@ -183,10 +190,10 @@ struct PackJob {
   }
 
   /// Bit i says that row k + i is not zero. Nor is NaN, but -0 is: masks leave it behind.
-  KUKRI_HOST_DEVICE uint32_t nonzeros(const BatchIndex<max_batch_rank>& batch, int k, int n) const {
+  KUKRI_HOST_DEVICE uint32_t nonzeros(const ByteMatrix& matrix, int k, int n) const {
     uint32_t found = 0;
     for (int i = 0; i < 4; ++i) {
-      if (inside(k + i, n) && values.array.value(values.array.at(batch, k + i, n)) != 0) found |= 1U << i;
+      if (inside(k + i, n) && values.array.value(&matrix(k + i, n)) != 0) found |= 1U << i;
     }
     return found;
   }
@@ -197,7 +204,7 @@ struct PackJob {
  private:
   /// One column of one block. The k that go with it count from `first`.
   struct Column {
-    BatchIndex<max_batch_rank> batch;
+    ByteMatrix values, scales, zeros;
     int matrix;
     int n;
     int first;
@@ -214,7 +221,7 @@ struct PackJob {
 
   KUKRI_HOST_DEVICE uint32_t scale_bits(const Column& column, int k) const {
     if (!inside(column.first + k, column.n)) return 0;
-    const unsigned char* element = scales.at(column.batch, (column.first + k) / group_size, column.n);
+    const unsigned char* element = &column.scales((column.first + k) / group_size, column.n);
     if (!quantizes) return scales.bits(element);
     const float limit = to.format.is_fp4() ? 6.0F : 7.0F;
     return detail::narrow_bits(scales.value(element) / limit / tensor_scale(column), to.format.type);
@@ -224,16 +231,21 @@ struct PackJob {
   KUKRI_HOST_DEVICE uint64_t zero(const Column& column, int k) const {
     if (!to.format.has_zeros()) return to.format.is_fp4() ? 0 : 8;
     const int start = column.first + k / to.format.group * to.format.group;
-    return inside(start, column.n) ? zeros.code(column.batch, start / group_size, column.n) : 0;
+    return inside(start, column.n) ? zeros.code(column.zeros, start / group_size, column.n) : 0;
   }
 
   KUKRI_HOST_DEVICE uint64_t code(const Column& column, int k) const {
     const int row = column.first + k;
     if (!inside(row, column.n)) return zero(column, k);
-    if (!quantizes) return values.code(column.batch, to.order != nullptr ? to.order[row] : row, column.n);
-    const float value = values.array.value(values.array.at(column.batch, row, column.n));
+    return values.code(column.values, to.order != nullptr ? to.order[row] : row, column.n);
+  }
+
+  /// Above 15 if the float is not finite.
+  KUKRI_HOST_DEVICE uint64_t rounded_code(const Column& column, int k, float scale) const {
+    const int row = column.first + k;
+    if (!inside(row, column.n)) return zero(column, k);
+    const float value = values.array.value(&column.values(row, column.n));
     if (value * 0 != 0) return 16;
-    const float scale = widen_bits(scale_bits(column, k), to.format.type) * tensor_scale(column);
     const float ratio = scale != 0 ? value / scale : 0;
     return to.format.is_fp4() ? round_to_e2m1(ratio)
                               : static_cast<int>(round_to_even(lesser(greater(ratio, -8.0F), 7.0F))) + 8;
@@ -250,9 +262,12 @@ struct PackJob {
   KUKRI_HOST_DEVICE bool pack_word(const Column& column, int first) const {
     uint32_t word = 0;
     uint64_t all = zero(column, first) | zero(column, first + 32);
+    float scale = 0;
     for (int i = 0; i < 8; ++i) {
       const int k = first + i / 2 * 16 + i % 2;
-      const uint64_t its = code(column, k);
+      if (quantizes && i % 2 == 0)
+        scale = widen_bits(scale_bits(column, k), to.format.type) * tensor_scale(column);
+      const uint64_t its = quantizes ? rounded_code(column, k, scale) : code(column, k);
       all |= its;
       word |= static_cast<uint32_t>(its) << PackedFormat::code_shift(k);
     }
@@ -265,7 +280,7 @@ struct PackJob {
     const int bytes = format.type_bytes();
     uint32_t positions = 0;
     for (int k = first; k < first + 16; k += 4) {
-      const uint32_t found = nonzeros(column.batch, column.first + k, column.n);
+      const uint32_t found = nonzeros(column.values, column.first + k, column.n);
       if (count_of(found) > 2) return false;
       // The instruction wants two different positions, so zeros make up the number.
       uint32_t kept = found;
@@ -274,8 +289,7 @@ struct PackJob {
       for (int i = 0, which = 0; i < 4; ++i) {
         if ((kept >> i & 1) == 0) continue;
         if ((found >> i & 1) != 0)
-          pair |= values.array.bits(values.array.at(column.batch, column.first + k + i, column.n))
-                  << 8 * bytes * which;
+          pair |= values.array.bits(&column.values(column.first + k + i, column.n)) << 8 * bytes * which;
         positions |= i << (k % 16 + 2 * which);
         ++which;
       }
@@ -298,12 +312,12 @@ struct UnpackJob {
   KUKRI_HOST_DEVICE bool operator()(int64_t item) const {
     const auto [matrix, run, n] = detail::ItemPlace(item, ceil_div(from.extents.k, 8), from.extents.n);
     const int k = 8 * run;
-    const BatchIndex<max_batch_rank> batch(from.extents, matrix);
+    const ByteMatrix dense = to.matrix({from.extents, matrix});
     const PackedElements elements{from.format, from.block(matrix, k, n)};
     const float scale = from.tensor_scales != nullptr ? from.tensor_scales[matrix] : 1.0F;
     for (int i = 0; i < lesser(8, from.extents.k - k); ++i) {
       const float value = elements.value(n % PackedFormat::columns, k % from.format.depth(), i) * scale;
-      detail::write_bits(to.at(batch, from.order != nullptr ? from.order[k + i] : k + i, n), to.bytes,
+      detail::write_bits(&dense(from.order != nullptr ? from.order[k + i] : k + i, n), to.bytes,
                          detail::narrow_bits(value, to.type));
     }
     return true;

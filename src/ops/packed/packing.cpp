@@ -45,9 +45,9 @@ void check_codes(const Codes& codes, std::string_view wanted, void* stream) {
   const HostView host = on_host(codes.array.view, stream);
   const CodeArray array = code_array({{"", host.view}, codes.sharing, codes.offset});
   scan(host.view.shape, 1, [&](const Batch& batch, int row, int column, const std::string& leading) {
-    if (array.code(batch, row, column) < 16) return;
+    if (array.code(array.array.matrix(batch), row, column) < 16) return;
     base::refuse("{}[{}{}, {}] = {}, but must be {}.", codes.array.name, leading, row, column,
-                 value_at(host.view, array.array.at(batch, row, column)), wanted);
+                 value_at(host.view, &array.array.matrix(batch)(row, column)), wanted);
   });
 }
 
@@ -66,11 +66,12 @@ void check_codes(const Codes& codes, std::string_view wanted, void* stream) {
     scan(packing.shape, job.quantizes ? 1 : 4,
          [&](const Batch& batch, int k, int n, const std::string& leading) {
            if (job.quantizes) {
-             const float value = array.value(array.at(batch, k, n));
+             const float value = array.value(&array.matrix(batch)(k, n));
              if (!std::isfinite(value))
                base::refuse("{}[{}{}, {}] = {}, but 4 bits hold only finite weights.", name, leading, k, n,
                             value);
-           } else if (const int count = PackJob::count_of(job.nonzeros(batch, k, n)); count > 2) {
+           } else if (const int count = PackJob::count_of(job.nonzeros(array.matrix(batch), k, n));
+                      count > 2) {
              base::refuse(
                  "{}[{}{}:{}, {}] has {} values that are not zero. A 2:4 weight has at most two in each four "
                  "along K.",
@@ -108,16 +109,17 @@ void find_tensor_scales(const Workplace& workplace, const View& groups,
 
 }  // namespace
 
-PackedWeight pack(const Packing& packing, const PackOptions& options) {
+PackedWeight pack(Packing packing, const PackOptions& options) {
   const base::ProfilerRange range("pack");
-  std::vector<NamedView> arrays{packing.values.array};
-  if (packing.scales) arrays.push_back({"scales", *packing.scales});
-  if (packing.zeros) arrays.push_back(packing.zeros->array);
+  std::vector<NamedView*> arrays{&packing.values.array};
+  if (packing.scales) arrays.push_back(&*packing.scales);
+  if (packing.zeros) arrays.push_back(&packing.zeros->array);
   const Workplace workplace(arrays, options.device, options.stream);
 
   auto contents = std::make_shared<PackedWeight::Contents>(packing.shape, packing.format, packing.group_size,
-                                                           !packing.order.empty(), workplace.gpu());
+                                                           !packing.order.empty());
   contents->memory = workplace.allocate(std::max<int64_t>(contents->bytes(), 1));
+  if (workplace.on_gpu()) contents->gpu = device::ordinal_of(contents->memory.data());
   workplace.upload(contents->at(contents->order_offset()), packing.order.data(),
                    4 * std::ssize(packing.order));
   workplace.upload(contents->at(contents->tensor_scale_offset()), packing.tensor_scales.data(),
@@ -128,7 +130,7 @@ PackedWeight pack(const Packing& packing, const PackOptions& options) {
               .values = code_array(packing.values),
               .quantizes = !packing.scales && !packing.format.sparse()};
   if (packing.values_are_ordered) job.to.order = nullptr;
-  if (packing.scales) job.scales = pack_array(*packing.scales);
+  if (packing.scales) job.scales = pack_array(packing.scales->view);
   if (packing.zeros) job.zeros = code_array(*packing.zeros);
   device::Buffer largest;
   if (job.quantizes) {

@@ -21,7 +21,8 @@ struct Packing {
   PackedFormat format;
   int64_t group_size = 0;
   Codes values;
-  std::optional<View> scales;  ///< groups×N. Without them, a 4-bit weight's values are floats to quantise.
+  std::optional<NamedView>
+      scales;  ///< groups×N. Without them, a 4-bit weight's values are floats to quantise.
   std::optional<Codes> zeros;
   std::vector<int> order;            ///< Empty if the rows keep theirs.
   std::vector<float> tensor_scales;  ///< NVFP4's, one for each matrix.
@@ -29,6 +30,6 @@ struct Packing {
 };
 
 /// Refuses the first value that the format cannot hold.
-PackedWeight pack(const Packing& packing, const PackOptions& options);
+PackedWeight pack(Packing packing, const PackOptions& options);
 
 }  // namespace kukri::ops

@@ -198,7 +198,7 @@ std::string PackedWeight::to_bytes() const {
   return text;
 }
 
-PackedWeight PackedWeight::from_bytes(std::string_view bytes) {
+PackedWeight PackedWeight::from_bytes(std::string_view bytes, const std::string& device) {
   const Contents weight = read_header(bytes);
   const Sections sections(weight);
   const char* file = bytes.data();
@@ -207,12 +207,12 @@ PackedWeight PackedWeight::from_bytes(std::string_view bytes) {
   if (weight.format.sparse()) {
     const std::vector<char> dense = expand_sparse(weight, sections, file);
     packing.values = {{"the saved weight", by_columns(dense.data(), type, weight, weight.k())}};
-    return pack(packing, {});
+    return pack(packing, {.device = device});
   }
   // The caller's bytes may have any alignment.
   const auto scales =
       read_vector<char>(file + sections.numbers_start, sections.zeros - sections.numbers_start);
-  packing.scales = by_columns(scales.data(), type, weight, sections.numbers);
+  packing.scales = {"scales", by_columns(scales.data(), type, weight, sections.numbers)};
   packing.values = {
       {"the saved weight", by_columns(file + sections.nibbles, DType::u8, weight, sections.nibble_bytes)},
       CodeArray::Sharing::rows};
@@ -230,16 +230,16 @@ PackedWeight PackedWeight::from_bytes(std::string_view bytes) {
       seen[row] = true;
     }
   }
-  return pack(packing, {});
+  return pack(packing, {.device = device});
 }
 
 void PackedWeight::save(const std::filesystem::path& path) const {
   base::write_output_file(path, to_bytes());
 }
 
-PackedWeight PackedWeight::load(const std::filesystem::path& path) {
+PackedWeight PackedWeight::load(const std::filesystem::path& path, const std::string& device) {
   try {
-    return from_bytes(base::read_file(path));
+    return from_bytes(base::read_file(path), device);
   } catch (const std::invalid_argument& error) {
     base::refuse("{}: {}", path.string(), error.what());
   }

@@ -91,7 +91,12 @@ Packing int4_packing(const Axes& shape, const ops::Codes& values, const View& sc
     require_shape(zeros->array.name, zeros->array.view, with_batch_of(shape, {ceil_div(k, size), columns}),
                   shape);
   }
-  return {shape, int4_format(zeros.has_value(), scales.dtype, size), size, values, scales, zeros};
+  return {shape,
+          int4_format(zeros.has_value(), scales.dtype, size),
+          size,
+          values,
+          ops::NamedView{"scales", scales},
+          zeros};
 }
 
 constexpr PackedFormat mxfp4{PackedKind::mxfp4, PackedType::e8m0, 32};
@@ -109,7 +114,11 @@ Packing fp4_packing(PackedFormat format, const View& codes, const View& scales, 
   const Axes shape = weight_shape("codes", codes.transposed(), 2);
   require_shape("scales", scales, with_batch_of(shape, {n_of(shape), ceil_div(k_of(shape), format.group)}),
                 shape);
-  return {shape, format, format.group, {{"codes", codes.transposed()}, Sharing::rows}, scales.transposed()};
+  return {shape,
+          format,
+          format.group,
+          {{"codes", codes.transposed()}, Sharing::rows},
+          ops::NamedView{"scales", scales.transposed()}};
 }
 
 /// The rows, sorted by their groups. Nothing if they are in that order already.
@@ -122,7 +131,7 @@ std::vector<int> order_of(const View& g_idx, const Packing& packing, void* strea
   std::vector<int> order(k);
   std::vector<int64_t> filled(groups);
   for (int row = 0; row < k; ++row) {
-    const int64_t group = array.integer(array.at({}, row, 0));
+    const int64_t group = array.integer(&array.matrix({})(row, 0));
     if (group < 0 || group >= groups)
       refuse("g_idx[{}] = {}, but the groups are 0 to {}.", row, group, groups - 1);
     if (filled[group] == std::min(size, k - group * size)) {
@@ -150,7 +159,7 @@ std::vector<float> tensor_scales_of(const std::optional<View>& given, const Axes
     matrices.strides.push_back(single || axis >= batch.size() ? 0 : given->strides[axis]);
   const PackArray array = ops::pack_array(matrices);
   const Extents extents = ops::packing_extents(shape);
-  for (int i = 0; i < std::ssize(scales); ++i) scales[i] = array.value(array.at({extents, i}, 0, 0));
+  for (int i = 0; i < std::ssize(scales); ++i) scales[i] = array.value(array.matrix({extents, i}).data);
   return scales;
 }
 

@@ -64,7 +64,8 @@ void PackedWeight::unpack(const View& dense, void* stream) const {
   }
   if (dense.read_only) base::refuse("out is read-only. Pass an array that may be written.");
   ops::check_overlaps({.arguments = {{dense, ops::Argument::Role::output, "out"}}});
-  const ops::Workplace workplace({{"the weight", blocks()}, {"out", dense}}, "", stream);
+  ops::NamedView from{"the weight", blocks()}, to{"out", dense};
+  const ops::Workplace workplace({&from, &to}, "", stream);
   const UnpackJob job{contents_->blocks(), ops::pack_array(dense)};
   workplace.run(job, contents_->matrices() * job.matrix_items());
 }

@@ -6,7 +6,6 @@
 #include "base/parallel.hpp"
 #include "base/refuse.hpp"
 #include "ops/overlap.hpp"
-#include "ops/placement.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::ops {
@@ -64,18 +63,26 @@ device::Buffer host_buffer(int64_t bytes) {
   return {::operator new(bytes, alignment), [](void* data) { ::operator delete(data, alignment); }};
 }
 
-Workplace::Workplace(const std::vector<NamedView>& arrays, const std::string& device, void* stream)
+Workplace::Workplace(const std::vector<NamedView*>& arrays, const std::string& device, void* stream)
     : stream_(stream) {
   Call call;
-  for (const auto& [name, view] : arrays) {
+  bool on_gpu = false;
+  for (const NamedView* array : arrays) {
+    const auto& [name, view] = *array;
+    call.arguments.push_back({view, Argument::Role::operand, name});
     if (!has_elements(view)) continue;
     if (view.data == nullptr)
       base::refuse("{} has shape {} but a null pointer.", name, to_string(view.shape));
-    if (!gpu_) gpu_ = device::ordinal_of(view.data);
-    call.arguments.push_back({view, Argument::Role::operand, name});
+    on_gpu = on_gpu || device::ordinal_of(view.data);
   }
   const bool emulated = device.starts_with("emulator");
-  if (gpu_ || emulated) device_ = &place(call, emulated ? device : "").device;
+  if (on_gpu) {
+    device_ = &place(call, emulated ? device : "").device;
+  } else if (emulated || device.starts_with("cuda")) {
+    device_ = &device::open(device);
+    staged_.emplace(*device_, call, stream);
+    for (size_t i = 0; i < arrays.size(); ++i) arrays[i]->view = call.arguments[i].view;
+  }
 }
 
 device::Buffer Workplace::allocate(int64_t bytes) const {

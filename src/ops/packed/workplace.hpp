@@ -6,6 +6,7 @@
 #include "device/device.hpp"
 #include "kukri/kernel/packing.hpp"
 #include "kukri/view.hpp"
+#include "ops/placement.hpp"
 
 namespace kukri::ops {
 
@@ -27,12 +28,11 @@ device::Buffer host_buffer(int64_t bytes);
 
 class Workplace {
  public:
-  /// Where the arrays are. The emulator serves host arrays if `device` names it. Refuses arrays in different
-  /// places.
-  Workplace(const std::vector<NamedView>& arrays, const std::string& device, void* stream);
+  /// Where the arrays are. But if they are on the host and `device` names a GPU or the emulator, they are
+  /// copied there, and their views are pointed at the copies. Refuses arrays in different places.
+  Workplace(const std::vector<NamedView*>& arrays, const std::string& device, void* stream);
 
-  std::optional<int> gpu() const { return gpu_; }
-  void* stream() const { return stream_; }
+  bool on_gpu() const { return device_ != nullptr && !device_->emulated(); }
 
   device::Buffer allocate(int64_t bytes) const;
   void upload(void* to, const void* host, int64_t bytes) const;
@@ -44,8 +44,9 @@ class Workplace {
 
  private:
   device::Device* device_ = nullptr;
-  std::optional<int> gpu_;
+
   void* stream_;
+  std::optional<StagedArrays> staged_;
 };
 
 /// `job` is the name of a job's type.
