@@ -3,6 +3,7 @@ project(kukri VERSION 0.1.0 LANGUAGES CXX)
 
 option(KUKRI_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(KUKRI_PYTHON "Build the Python module" OFF)
+set(KUKRI_SANITIZE "" CACHE STRING "Sanitizers for the host code: address,undefined or thread")
 set(KUKRI_NVRTC_PREFIX "" CACHE PATH "One more toolkit or virtual environment in which to look for NVRTC")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -26,6 +27,10 @@ include(cmake/dependencies.cmake)
 
 # Host code shares its arithmetic with kernels, which fuse a multiply and an add only where told to.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+if(KUKRI_SANITIZE)
+  add_compile_options(-fsanitize=${KUKRI_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${KUKRI_SANITIZE})
+endif()
 
 # kukri::toolkit: the device headers alone, for kernels of your own.
 add_library(kukri_toolkit INTERFACE)
@@ -37,7 +42,7 @@ target_compile_features(kukri_toolkit INTERFACE cxx_std_20)
 # What Kukri's own host code compiles with.
 add_library(kukri_internal INTERFACE)
 target_include_directories(kukri_internal INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(kukri_internal INTERFACE kukri_toolkit fmt::fmt-header-only nlohmann_json::nlohmann_json)
+target_link_libraries(kukri_internal INTERFACE kukri_toolkit kukri_fmt nlohmann_json::nlohmann_json)
 
 # One static library for each folder of src/, linked to the layers that it stands on.
 function(kukri_layer name)

@@ -15,6 +15,14 @@ find_package(fmt 9 QUIET)
 if(NOT fmt_FOUND)
   kukri_fetch(fmt fmtlib/fmt 10.2.1)
 endif()
+# src/base/fmt_library.cpp compiles the rest of version 9. What it would have to list differs in later ones.
+add_library(kukri_fmt INTERFACE)
+if(fmt_FOUND AND fmt_VERSION VERSION_LESS 10)
+  target_include_directories(kukri_fmt SYSTEM INTERFACE
+                             $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  target_link_libraries(kukri_fmt INTERFACE fmt::fmt-header-only)
+endif()
 
 find_package(CLI11 2.1 QUIET)
 if(NOT CLI11_FOUND)

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 
 #include "base/descriptor.hpp"
 
@@ -50,6 +51,8 @@ ProcessResult run_process(const std::vector<std::string>& command, const std::fi
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   result.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
+  if (WIFSIGNALED(status))
+    result.output += std::string("stopped by a signal: ") + ::strsignal(WTERMSIG(status));
   return result;
 }
 

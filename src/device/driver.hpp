@@ -24,6 +24,7 @@ struct Entry {
 /// Every symbol is in drivers from CUDA 12.0 on. Device addresses are passed as pointers.
 struct Driver {
   jit::SharedObject library;
+  int process = 0;  ///< The one that loaded it.
 
   Entry<unsigned> init{library, "cuInit"};
   Entry<int*> version{library, "cuDriverGetVersion"};

@@ -151,7 +151,9 @@ class EmulatedDevice final : public Device {
     }
     try {
       add_traffic(loaded, emulator::run(job));
-    } catch (const emulator::KernelFault&) {
+    } catch (const emulator::NestedLaunch&) {
+      throw;
+    } catch (...) {
       std::ranges::fill(thread_counters(), 0);  // The kernel never got to reset them.
       throw;
     }

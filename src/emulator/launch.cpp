@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -39,6 +40,21 @@ std::vector<int64_t> sequence(int64_t count, Order order) {
   return indices;
 }
 
+/// A host thread has one set of stacks and of shared memory. A signal handler could ask for a second.
+class OnlyLaunch {
+ public:
+  OnlyLaunch() {
+    if (std::exchange(under_way, true))
+      throw NestedLaunch("a signal handler cannot use the emulator while its thread is running a kernel.");
+  }
+  OnlyLaunch(const OnlyLaunch&) = delete;
+  OnlyLaunch& operator=(const OnlyLaunch&) = delete;
+  ~OnlyLaunch() { under_way = false; }
+
+ private:
+  static inline thread_local bool under_way = false;
+};
+
 }  // namespace
 
 void attach(const arch::EmulatedKernel& kernel) {
@@ -48,6 +64,7 @@ void attach(const arch::EmulatedKernel& kernel) {
 
 BankTrafficBySite run(const Launch& launch) {
   validate(launch);
+  const OnlyLaunch only;
   const int64_t across = launch.grid[0] / launch.cluster;
   const Order order = launch.settings.order;
   const std::vector<int64_t> warp_order =

@@ -55,6 +55,11 @@ struct Launch {
   std::map<uintptr_t, int64_t> allocations;      ///< Sizes by address, of memory that has guards around it.
 };
 
+/// Refuses a launch from inside another, which is left as it was.
+struct NestedLaunch : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// A warp's requests to shared memory, and the extra passes that bank conflicts cost them.
 struct BankTraffic {
   int64_t requests = 0;

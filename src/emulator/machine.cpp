@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/interrupt.hpp"
 #include "emulator/barriers.hpp"
 #include "emulator/faults.hpp"
 #include "emulator/mbarrier.hpp"
@@ -112,7 +113,8 @@ void Cluster::run(std::span<const int64_t> warp_order) {
       ready_.push_back(&threads[warp / warps_per_block * launch.threads + index]);
     }
   }
-  while (!fault && live_threads > 0) {
+  for (uint32_t turn = 0; !fault && live_threads > 0; ++turn) {
+    if (turn % 1024 == 0) base::poll_interrupt();
     std::deque<Thread*>& queue = ready_.empty() ? patient_ : ready_;
     if (queue.empty()) {
       fault = describe_deadlock(*this);

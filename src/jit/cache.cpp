@@ -7,10 +7,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <charconv>
 #include <chrono>
+#include <mutex>
+#include <set>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "base/descriptor.hpp"
@@ -61,22 +66,50 @@ std::vector<File> files_with(std::string_view extension, const fs::path& cache =
 }
 
 /// The cache holds code that this process will run, so nobody else may have been able to write it.
-bool trusted(const base::Descriptor& file) {
+/// Warns once for each cache.
+bool trusted(const struct stat& status, const fs::path& path, const fs::path& cache) {
+  const bool is_ours = status.st_uid == ::geteuid() || status.st_uid == 0;
+  if (is_ours && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
+  static std::mutex mutex;
+  static std::set<fs::path> warned;
+  const std::scoped_lock lock(mutex);
+  if (warned.insert(cache).second) {
+    fmt::print(stderr, "kukri: warning: ignoring {}, which holds code and which {}.\n", path.string(),
+               is_ours ? "others can write. Run chmod -R go-w on it"
+                       : "another user owns. Set KUKRI_CACHE_DIR to a folder of your own");
+  }
+  return false;
+}
+
+/// A folder that is not there yet has nothing to distrust.
+bool trusted_folder(const fs::path& cache) {
+  const fs::path folder = kernel_folder(cache);
   struct stat status{};
-  return ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) &&
-         (status.st_uid == ::geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return ::stat(folder.c_str(), &status) != 0 || trusted(status, folder, cache);
+}
+
+std::optional<json> parse_record(const std::string& record) {
+  json parsed = json::from_msgpack(record);
+  const auto is_text = [&](const char* field) { return parsed.at(field).is_string(); };
+  if (!std::ranges::all_of(std::array{"name", "target", "bytes", "log"}, is_text)) return std::nullopt;
+  return std::make_optional(std::move(parsed));
 }
 
 std::optional<json> read_record(const std::string& key, const fs::path& cache) {
+  if (!trusted_folder(cache)) return std::nullopt;
   try {
-    const base::Descriptor file(::open(entry_path(key, cache).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK),
-                                key);
-    if (!trusted(file)) return std::nullopt;
+    const fs::path path = entry_path(key, cache);
+    const base::Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), key);
+    struct stat status{};
+    if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) || !trusted(status, path, cache))
+      return std::nullopt;
     const std::string bytes = file.read_all();
     const std::string record = bytes.substr(std::min(digest_length, bytes.size()));
     if (!bytes.starts_with(digest(key + record))) return std::nullopt;
-    return json::from_msgpack(record);
+    return parse_record(record);
   } catch (const std::system_error&) {
+    return std::nullopt;
+  } catch (const json::exception&) {
     return std::nullopt;
   }
 }
@@ -135,22 +168,18 @@ std::optional<Binary> read_cache(const std::string& key) {
   return to_binary(*record);
 }
 
-bool write_cache(const std::string& key, const std::string& name, const std::string& target,
+void write_cache(const std::string& key, const std::string& name, const std::string& target,
                  const Binary& binary) {
   const int64_t limit = size_limit();
   std::string record;
   json::to_msgpack({{"name", name}, {"target", target}, {"bytes", binary.bytes}, {"log", binary.log}},
                    record);
-  try {
-    fs::create_directories(cache_directory());
-    ::mkdir(kernel_folder().c_str(), S_IRWXU);
-    base::write_file_atomically(entry_path(key), digest(key + record) + record,
-                                fs::perms::owner_read | fs::perms::owner_write);
-    trim(limit);
-    return true;
-  } catch (const std::system_error&) {
-    return false;
-  }
+  fs::create_directories(cache_directory());
+  if (::mkdir(kernel_folder().c_str(), S_IRWXU) != 0 && errno != EEXIST) base::throw_system_error("mkdir");
+  if (!trusted_folder(cache_directory())) return;
+  base::write_file_atomically(entry_path(key), digest(key + record) + record,
+                              fs::perms::owner_read | fs::perms::owner_write);
+  trim(limit);
 }
 
 }  // namespace kukri::jit

@@ -34,8 +34,8 @@ int64_t clear_cache();
 std::optional<Binary> read_cache(const std::string& key);
 
 /// Publishes `binary` atomically, then drops the least recently used entries past the size limit.
-/// Returns false if the cache cannot be written.
-bool write_cache(const std::string& key, const std::string& name, const std::string& target,
+/// Throws std::system_error if the cache cannot be written. One that others can write is left alone.
+void write_cache(const std::string& key, const std::string& name, const std::string& target,
                  const Binary& binary);
 
 }  // namespace kukri::jit

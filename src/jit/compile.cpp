@@ -1,5 +1,7 @@
 #include "jit/compile.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cctype>
@@ -9,9 +11,11 @@
 #include <mutex>
 #include <sstream>
 #include <stdexcept>
+#include <system_error>
 
 #include <fmt/format.h>
 
+#include "base/interrupt.hpp"
 #include "base/parallel.hpp"
 #include "base/trace.hpp"
 #include "jit/cache.hpp"
@@ -72,14 +76,16 @@ Binary fetch_or_compile(const std::string& key, const Source& source, const Comp
   Binary binary = compiler.run(source);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   base::log(fmt::format("compiled {} for {} in {:.2f} s", source.name, compiler.target_name, taken.count()));
-  if (!write_cache(key, source.name, compiler.target_name, binary)) {
-    static std::once_flag warned;
-    std::call_once(warned, [] {
+  try {
+    write_cache(key, source.name, compiler.target_name, binary);
+  } catch (const std::system_error& error) {
+    static std::atomic_flag warned;
+    if (!warned.test_and_set()) {
       fmt::print(stderr,
-                 "kukri: warning: cannot write to {}, so kernels are compiled on every run. Set "
+                 "kukri: warning: cannot write to {} ({}), so kernels are compiled on every run. Set "
                  "KUKRI_CACHE_DIR to a folder that you can write.\n",
-                 cache_directory().string());
-    });
+                 cache_directory().string(), error.code().message());
+    }
   }
   return binary;
 }
@@ -88,21 +94,23 @@ Binary fetch_or_compile(const std::string& key, const Source& source, const Comp
 
 Binary compile(const Source& source, const Target& target) {
   static std::mutex mutex;
-  static std::map<std::string, std::shared_future<Binary>> under_way;
+  // By process too: a forked child lacks the thread that would finish its parent's compile.
+  static std::map<std::pair<pid_t, std::string>, std::shared_future<Binary>> under_way;
 
   const Compiler compiler = target.emulated ? host_compiler(target) : gpu_compiler(target);
   const std::string key = cache_key(source, compiler);
   std::packaged_task<Binary()> task([&] { return fetch_or_compile(key, source, compiler); });
 
   std::unique_lock lock(mutex);
-  const auto [entry, is_first] = under_way.try_emplace(key, task.get_future());
+  const auto [entry, is_first] = under_way.try_emplace({::getpid(), key}, task.get_future());
   const std::shared_future<Binary> result = entry->second;
   lock.unlock();
   if (is_first) {
     task();
     const std::scoped_lock again(mutex);
-    under_way.erase(key);
+    under_way.erase(entry);
   }
+  base::poll_interrupt();
   return result.get();
 }
 

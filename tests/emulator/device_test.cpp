@@ -4,7 +4,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/interrupt.hpp"
 #include "device/emulated_device.hpp"
+#include "emulator/launch.hpp"
 #include "emulator/probe.hpp"
 #include "support/scoped.hpp"
 
@@ -113,6 +115,25 @@ TEST_P(TensorMaps, Im2colHasItsLimits) {
   EXPECT_THROW(encoding(4, {{0, 2}, {0, -2}, 64, 64}), std::invalid_argument);
   EXPECT_THROW(encoding(4, {{}, {}, 72, 64}), std::invalid_argument);
   EXPECT_THROW(encoding(4, {{}, {}, 64, 1025}), std::invalid_argument);
+}
+
+TEST(EmulatedDevice, AnInterruptStopsAnEndlessKernel) {
+  struct Interrupt {};
+  static const Probe endless{
+      .body = "while (v[0] != 0) sync_block(); out[0] = 7;", .output_words = 1, .values = {1}};
+  Probe brief = endless;
+  brief.values = {0};
+  run("emulator", brief);
+  uint32_t* counters = device::open("emulator").counters(nullptr);
+  counters[0] = 1;
+  base::set_interrupt_check([] {
+    EXPECT_THROW(run("emulator", endless), emulator::NestedLaunch);
+    throw Interrupt();
+  });
+  EXPECT_THROW(run("emulator", endless), Interrupt);
+  base::set_interrupt_check(nullptr);
+  EXPECT_EQ(counters[0], 0);
+  EXPECT_EQ(run("emulator", brief), Words{7});
 }
 
 TEST(EmulatedDevice, RunsLaunchesFromSeveralThreadsAtOnce) {

@@ -1,6 +1,8 @@
 // Compiling, and the cache between a source and its binary.
 #include "jit/compile.hpp"
 
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +17,7 @@
 
 #include "base/files.hpp"
 #include "jit/cache.hpp"
+#include "jit/digest.hpp"
 #include "jit/embedded_headers.hpp"
 #include "jit/shared_object.hpp"
 #include "support/scoped.hpp"
@@ -42,6 +45,36 @@ extern "C" [[gnu::visibility("default")]] const int value = {0};
 
 int value_from(const Source& source) {
   return *static_cast<const int*>(SharedObject::from_bytes(compile(source, emulated).bytes).symbol("value"));
+}
+
+/// Runs a line of shell before the real compiler.
+struct ScopedCompiler {
+  explicit ScopedCompiler(const std::string& line) {
+    base::write_file_atomically(folder.path() / "compiler", "#!/bin/sh\n" + line + "\nexec c++ \"$@\"\n",
+                                fs::perms::owner_all);
+  }
+
+  base::TemporaryDirectory folder;
+  test::ScopedVariable chosen{"KUKRI_CXX", folder.path() / "compiler"};
+};
+
+/// The child exits with what `work` returns.
+pid_t in_child(const auto& work) {
+  const pid_t child = fork();
+  if (child == 0) _exit(work());
+  return child;
+}
+
+int status_of(pid_t child) {
+  siginfo_t end{};
+  waitid(P_PID, child, &end, WEXITED);
+  return end.si_status;
+}
+
+std::string stderr_of(const auto& work) {
+  testing::internal::CaptureStderr();
+  work();
+  return testing::internal::GetCapturedStderr();
 }
 
 class Compile : public testing::Test {
@@ -148,22 +181,13 @@ TEST_F(Compile, ProcessesShareACacheThoughOneIsKilled) {
   const base::TemporaryDirectory scratch;
   const test::ScopedVariable temporary("TMPDIR", scratch.path());
   // This compiler kills the test's child that started it, so the death is surely in mid-compile.
-  const fs::path killer = scratch.path() / "killer";
-  base::write_file_atomically(
-      killer, "#!/bin/sh\n[ -n \"$VICTIM\" ] && kill -KILL \"$VICTIM\" && exit\nexec c++ \"$@\"\n",
-      fs::perms::owner_all);
-  const test::ScopedVariable chosen("KUKRI_CXX", killer);
+  const ScopedCompiler killer(R"([ -n "$VICTIM" ] && kill -KILL "$VICTIM" && exit)");
 
   const auto start = [](bool is_victim) {
-    const pid_t child = fork();
-    if (child != 0) return child;
-    if (is_victim) setenv("VICTIM", std::to_string(getpid()).c_str(), 1);
-    _exit(value_from(exporting(64)));
-  };
-  const auto status_of = [](pid_t child) {
-    siginfo_t end{};
-    waitid(P_PID, child, &end, WEXITED);
-    return end.si_status;
+    return in_child([=] {
+      if (is_victim) setenv("VICTIM", std::to_string(getpid()).c_str(), 1);
+      return value_from(exporting(64));
+    });
   };
   EXPECT_EQ(status_of(start(true)), SIGKILL);
   std::vector<pid_t> children(15);
@@ -196,13 +220,79 @@ TEST_F(Compile, TrustsOnlyWhatOthersCannotWrite) {
   value_from(exporting(64));
   EXPECT_EQ(fs::status(kernels()).permissions(), fs::perms::owner_all);
   fs::permissions(newest_entry(), fs::perms::others_write, fs::perm_options::add);
-  EXPECT_EQ(value_from(exporting(64)), 64);
+  EXPECT_THAT(stderr_of([] { EXPECT_EQ(value_from(exporting(64)), 64); }),
+              HasSubstr(".kernel, which holds code and which others can write"));
   EXPECT_EQ(compiles(), 2);
+}
+
+TEST_F(Compile, IgnoresAFolderThatOthersCanWriteAndSaysSoOnce) {
+  write_cache("old", "kernel", "sm_90a", {});
+  fs::permissions(kernels(), fs::perms::group_write, fs::perm_options::add);
+  EXPECT_THAT(stderr_of([] { EXPECT_FALSE(read_cache("old")); }),
+              AllOf(HasSubstr(kernels().string()), HasSubstr("chmod")));
+  EXPECT_EQ(stderr_of([] { write_cache("new", "kernel", "sm_90a", {}); }), "");
+  fs::permissions(kernels(), fs::perms::owner_all);
+  EXPECT_TRUE(read_cache("old"));
+  EXPECT_FALSE(read_cache("new"));
+}
+
+TEST_F(Compile, AnEntryOfAnotherShapeIsAMissDespiteItsChecksum) {
+  write_cache("key", "kernel", "sm_90a", {});
+  for (const std::string record : {"", "\x80", "\x01",
+                                   "\x84\xA4name\x01\xA6target\x01\xA5"
+                                   "bytes\x01\xA3log\x01"}) {
+    base::write_file_atomically(kernels() / "key.kernel", digest("key" + record) + record,
+                                fs::perms::owner_read);
+    EXPECT_FALSE(read_cache("key"));
+    EXPECT_TRUE(list_cache().empty());
+  }
+}
+
+TEST_F(Compile, AFullDiskLeavesNoPartOfAnything) {
+  const base::TemporaryDirectory scratch;
+  const test::ScopedVariable temporary("TMPDIR", scratch.path());
+  const int status = status_of(in_child([] {
+    // A limit on the size of files fails writes half-way, as a full disk does.
+    const rlimit small{1000, 1000};
+    std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &small);
+    const auto for_the_emulator = [] { compile(exporting(1), emulated); };
+    const bool explained =
+        testing::Value(for_the_emulator, ThrowsMessage<std::runtime_error>(HasSubstr("cannot write")));
+    return explained && compile(exporting(1), {}).bytes.size() > 1000 ? 64 : 1;
+  }));
+  EXPECT_EQ(status, 64);
+  EXPECT_TRUE(fs::is_empty(kernels()));
+  EXPECT_TRUE(fs::is_empty(scratch.path()));
+}
+
+TEST_F(Compile, SaysThatItsCompilerWasStopped) {
+  const ScopedCompiler compiler("kill -TERM $$");
+  EXPECT_THAT([] { compile(exporting(1), emulated); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("stopped by a signal")));
+  EXPECT_TRUE(list_cache().empty());
+}
+
+TEST_F(Compile, AForkedChildDoesNotWaitForItsParentsCompile) {
+  const fs::path pipe = cache_.folder.path() / "pipe";
+  mkfifo(pipe.c_str(), S_IRWXU);
+  // The parent's compile stands still from when the pipe opens until it closes.
+  const ScopedCompiler compiler(
+      fmt::format("[ \"$1\" = -shared ] || [ -n \"$CHILD\" ] || cat '{}'", pipe.string()));
+  auto parents = std::async(std::launch::async, value_from, exporting(64));
+  std::ofstream holding(pipe);
+  EXPECT_EQ(status_of(in_child([] {
+              setenv("CHILD", "1", 1);
+              return value_from(exporting(64));
+            })),
+            64);
+  holding.close();
+  EXPECT_EQ(parents.get(), 64);
 }
 
 TEST_F(Compile, WorksWithACacheThatCannotBeWritten) {
   // Permissions do not stop root, but a file in the folder's place does.
-  base::write_file_atomically(kernels(), "");
+  base::write_file_atomically(kernels(), "", fs::perms::owner_all);
   EXPECT_EQ(value_from(exporting(64)), 64);
   EXPECT_TRUE(list_cache().empty());
 }
