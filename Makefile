@@ -3,24 +3,27 @@
 # make lint   check formatting, lint, and check Python's types
 # make nvcc   compile the examples of kernels built ahead of time
 # make packages   check that the CMake package and the wheel work outside the checkout
+# make sanitize   run the runtime's and the emulator's tests under ASan and UBSan, then under TSan
+# make fuzz   fuzz each parser for FUZZ_SECONDS, with clang's libFuzzer
 # Each first installs what is missing, and says so: see scripts/setup.sh.
 
 PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
 VENV := $(CURDIR)/.venv
 export PYTHON
 export PATH := $(VENV)/bin:$(PATH)
 
-CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DKUKRI_NVRTC_PREFIX="$(VENV)"
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DKUKRI_NVRTC_PREFIX="$(VENV)"
 # Without a GPU the demo runs on the emulator, which needs no NVRTC.
 NVRTC_IF_GPU = $(if $(wildcard /dev/nvidiactl /dev/dxg),nvrtc)
 
-.PHONY: program demo test lint nvcc packages configure-all clean
+.PHONY: program demo test test-cpp test-python lint nvcc packages sanitize fuzz configure-all build-all clean
 
 program:
 	@scripts/setup.sh build $(NVRTC_IF_GPU)
-	$(CONFIGURE)
+	$(CONFIGURE) -B $(BUILD)
 	cmake --build $(BUILD) -j $(JOBS) --target kukri
 
 demo: program
@@ -28,11 +31,17 @@ demo: program
 
 configure-all:
 	@scripts/setup.sh build python nvrtc
-	$(CONFIGURE) -DKUKRI_PYTHON=ON -DPython_EXECUTABLE="$(VENV)/bin/python"
+	$(CONFIGURE) -B $(BUILD) -DKUKRI_PYTHON=ON -DPython_EXECUTABLE="$(VENV)/bin/python"
 
-test: configure-all
+build-all: configure-all
 	cmake --build $(BUILD) -j $(JOBS)
+
+test: test-cpp test-python
+
+test-cpp: build-all
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --progress
+
+test-python: build-all
 	PYTHONPATH="$(abspath $(BUILD))/python" KUKRI_PROGRAM=$(BUILD)/kukri "$(VENV)/bin/python" -m pytest -q tests
 
 lint: configure-all
@@ -48,9 +57,27 @@ nvcc:
 	nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm80.o
 	nvcc -std=c++20 -arch=sm_75 -DGENERATION=75 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm75.o
 
-packages: configure-all
-	cmake --build $(BUILD) -j $(JOBS)
+packages: build-all
 	scripts/check_packages.sh $(BUILD)
+
+sanitize:
+	@scripts/setup.sh build nvrtc
+	for kind in address,undefined thread; do \
+	  folder=$(BUILD)/sanitize-$${kind%,*}; \
+	  $(CONFIGURE) -B $$folder -DKUKRI_SANITIZE=$$kind && \
+	  cmake --build $$folder -j $(JOBS) --target jit_tests device_tests emulator_tests || exit; \
+	  for part in jit device emulator; do $$folder/$${part}_tests --gtest_brief=1 || exit; done; \
+	done
+
+# A finding stops the run, and is left in $(BUILD)/fuzz for its program to replay.
+fuzz:
+	@scripts/setup.sh build fuzzer
+	$(CONFIGURE) -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++ -DKUKRI_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzzers
+	cd $(BUILD)/fuzz && for program in *_fuzz; do \
+	  mkdir -p corpus/$$program && \
+	  ./$$program -max_total_time=$(FUZZ_SECONDS) -timeout=10 -verbosity=0 -print_final_stats=1 corpus/$$program || exit; \
+	done
 
 clean:
 	rm -rf $(BUILD)

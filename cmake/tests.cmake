@@ -19,6 +19,7 @@ set(layers_for_cli kukri_cli)
 set(layers_for_toolkit kukri_user)
 
 file(GLOB test_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*)
+list(REMOVE_ITEM test_folders fuzz)
 foreach(folder IN LISTS test_folders)
   file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.cpp)
   if(NOT sources)
@@ -31,6 +32,20 @@ foreach(folder IN LISTS test_folders)
   target_link_libraries(${folder}_tests PRIVATE ${layers_for_${folder}} kukri_test_support)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 endforeach()
+
+# Only `make fuzz` builds these, for they need clang.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS tests/fuzz/*_fuzz.cpp)
+add_custom_target(fuzzers)
+foreach(source IN LISTS fuzz_targets)
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source} tests/fuzz/entry.cpp)
+  target_include_directories(${name} PRIVATE tests cli)
+  target_compile_definitions(${name} PRIVATE KUKRI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE kukri_ops)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
+target_sources(npy_fuzz PRIVATE cli/npy.cpp)
 
 # With the toolkit's headers at hand, Kukri's own declarations of the driver are checked against them.
 find_path(CUDA_INCLUDE_DIR cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)

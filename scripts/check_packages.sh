@@ -11,6 +11,21 @@ cmake -S examples/cmake_project -B "$scratch/project" -G Ninja -DCMAKE_PREFIX_PA
 cmake --build "$scratch/project"
 (cd "$scratch" && project/products && project/from_cublas)
 
+# As a subdirectory, what can differ is configuring, include paths and generated files. The library's other
+# sources have just been compiled, so they are left out.
+mkdir "$scratch/parent"
+cp examples/products.cpp "$scratch/parent"
+cat >"$scratch/parent/CMakeLists.txt" <<EOF
+cmake_minimum_required(VERSION 3.25)
+project(parent LANGUAGES CXX)
+add_subdirectory("$checkout" kukri)
+add_executable(products products.cpp)
+target_link_libraries(products PRIVATE kukri::kukri)
+EOF
+cmake -S "$scratch/parent" -B "$scratch/parent/build" -G Ninja >/dev/null
+ninja -C "$scratch/parent/build" CMakeFiles/products.dir/products.cpp.o \
+  kukri/CMakeFiles/kukri_jit.dir/embedded_headers.cpp.o
+
 # The wheel is built in the same folder, so that the library is not compiled again. Its settings must not
 # stay there, and the next `make` configures afresh.
 trap 'rm -rf "$scratch" "$build/CMakeCache.txt"' EXIT

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks formatting, lints C++ and Python, and checks Python's types. `make lint` sets up for it.
+# Checks formatting and includes, lints C++ and Python, and checks Python's types. `make lint` sets up for it.
 # Usage: scripts/lint.sh BUILD_FOLDER JOBS
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -8,6 +8,7 @@ build=$1 jobs=$2
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 sources '*.hpp' '*.cpp' '*.cu' '*.h' '*.c' | xargs -0 clang-format --dry-run --Werror
+scripts/check_includes.py
 ruff format --check .
 ruff check .
 mypy

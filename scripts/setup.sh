@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the Makefile's goals need and this machine lacks, and says so first: system packages
 # through the package manager, everything else into .venv.
-# Usage: scripts/setup.sh STEP...   Steps: build, nvrtc, nvcc, python.
+# Usage: scripts/setup.sh STEP...   Steps: build, nvrtc, nvcc, fuzzer, python.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
@@ -78,6 +78,11 @@ setup_nvcc() {
   # nvcc finds its other parts from the path that it is called by, so a link would not do.
   printf '#!/bin/sh\nexec "%s" "$@"\n' "$PWD"/.venv/lib/python3*/site-packages/nvidia/cu13/bin/nvcc >.venv/bin/nvcc
   chmod +x .venv/bin/nvcc
+}
+
+setup_fuzzer() {
+  echo 'int LLVMFuzzerTestOneInput() { return 0; }' | clang -x c -fsanitize=fuzzer - -o /dev/null 2>/dev/null ||
+    install_system "clang clang clang" "libclang-rt-dev compiler-rt compiler-rt"
 }
 
 setup_python() {

@@ -4,9 +4,9 @@
 
 #ifndef FMT_HEADER_ONLY
 
-// Inline, so that the linker accepts a user's own copy of fmt beside this one.
+// Weak, so that the linker accepts a user's own copy of fmt beside this one.
 #undef FMT_FUNC
-#define FMT_FUNC __attribute__((used)) inline
+#define FMT_FUNC __attribute__((weak))
 #include <fmt/format-inl.h>
 
 // The templates that fmt 9's headers declare and leave undefined.
