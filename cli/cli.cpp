@@ -7,10 +7,11 @@
 namespace kukri::cli {
 
 int run(int argc, const char* const* argv) {
-  CLI::App app("Kukri: matrix products on NVIDIA GPUs, or on an emulator of them.", "kukri");
+  CLI::App app("Kukri: matrix products and convolutions on NVIDIA GPUs, or on an emulator of them.", "kukri");
   app.set_version_flag("--version", "kukri " KUKRI_VERSION);
   app.require_subcommand(0, 1);
   add_gemm_command(app);
+  add_conv_command(app);
   add_explain_command(app);
   add_tune_command(app);
   add_cache_command(app);

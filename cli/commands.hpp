@@ -6,6 +6,7 @@
 namespace kukri::cli {
 
 void add_gemm_command(CLI::App& app);
+void add_conv_command(CLI::App& app);
 void add_explain_command(CLI::App& app);
 void add_tune_command(CLI::App& app);
 void add_cache_command(CLI::App& app);

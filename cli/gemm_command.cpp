@@ -1,4 +1,4 @@
-// `kukri gemm`: one product, of generated inputs (verified, then timed) or of .npy files.
+// `kukri gemm` and `kukri conv`: one call, of generated inputs (verified, then timed) or of .npy files.
 #include <chrono>
 #include <cmath>
 #include <limits>
@@ -16,7 +16,7 @@
 namespace kukri::cli {
 namespace {
 
-void give_memory(Operands& operands, HostMemory& memory) {
+void give_memory(const Problem& problem, Operands& operands, HostMemory& memory) {
   for (auto& [role, array] : operands) {
     if (array.data != nullptr) continue;
     if (role == Role::result) {
@@ -28,7 +28,7 @@ void give_memory(Operands& operands, HostMemory& memory) {
     }
     // Scaled so that the product's elements are about 1, where activations bend.
     const bool is_b = role == Role::b || role == Role::second_b;
-    const int64_t terms = is_b ? std::max<int64_t>(array.shape[array.rank() - 2], 1) : 1;
+    const int64_t terms = is_b ? std::max<int64_t>(count_terms(problem, operands), 1) : 1;
     array = memory.random(array, 1 / std::sqrt(terms), static_cast<uint64_t>(role));
   }
 }
@@ -36,7 +36,7 @@ void give_memory(Operands& operands, HostMemory& memory) {
 void check_arguments(const Problem& problem, const Operands& operands,
                      const std::optional<std::string>& out) {
   if (!problem.is_generated() && !out) {
-    throw std::invalid_argument("--a and --b need --out FILE.npy, for the result.");
+    throw std::invalid_argument("inputs from files need --out FILE.npy, for the result.");
   }
   for (const auto& [flag, value] :
        {std::pair{"--alpha", problem.alpha}, {"--beta", problem.beta.value_or(0)}}) {
@@ -48,8 +48,10 @@ void check_arguments(const Problem& problem, const Operands& operands,
   }
   const View& result = operands.at(Role::result);
   if (out && result.rank() > 2 && result.strides != packed_strides(result.shape)) {
-    throw std::invalid_argument(
-        "--out-order = column: a .npy file cannot hold a batch of column-major matrices. Leave it out.");
+    throw std::invalid_argument(problem.conv
+                                    ? "--out: a .npy file cannot hold channels last. Add --channels first."
+                                    : "--out-order = column: a .npy file cannot hold a batch of column-major "
+                                      "matrices. Leave it out.");
   }
 }
 
@@ -100,22 +102,23 @@ void run_gemm(const Problem& problem, const std::optional<std::string>& out) {
   Gemm planned = make_call(problem, operands);
   if (planned.options.device.empty()) planned.options.device = default_device;
   const Explanation plan = explain(planned);
-  give_memory(operands, memory);
+  give_memory(problem, operands, memory);
 
   const auto start = std::chrono::steady_clock::now();
   gemm(make_call(problem, operands));
   const std::chrono::duration<double> first_call = std::chrono::steady_clock::now() - start;
 
   const View& result = operands.at(Role::result);
-  print_line("product", fmt::format("{} × {} → {}", array_text(operands.at(Role::a)),
-                                    array_text(operands.at(Role::b)), array_text(result)));
+  print_line(problem.conv ? "conv" : "product",
+             fmt::format("{} {} {} → {}", array_text(operands.at(Role::a)), problem.conv ? "with" : "×",
+                         array_text(operands.at(Role::b)), array_text(result)));
   print_line("device", device.spec().name);
   if (!plan.candidates.empty()) print_line("plan", to_string(plan.candidates[0].config));
   if (problem.is_generated()) {
     const int64_t total = element_count(result.shape);
     print_line("check", verification_text(verify(problem, operands), total));
     print_line("time", !device.emulated() && total > 0
-                           ? speed_text(operands, seconds_on_gpu(device, problem, operands))
+                           ? speed_text(problem, operands, seconds_on_gpu(device, problem, operands))
                            : fmt::format("{:.2f} s on the host, compiling included; no guide to a GPU's",
                                          first_call.count()));
   }
@@ -125,14 +128,26 @@ void run_gemm(const Problem& problem, const std::optional<std::string>& out) {
   }
 }
 
+void add_running_command(CLI::App& app, const std::string& name, const std::string& description,
+                         Takes takes) {
+  const auto out = std::make_shared<std::optional<std::string>>();
+  add_problem_command(
+      app, name, description, [out](const Problem& problem) { run_gemm(problem, *out); }, takes)
+      .add_option(flag_of(Role::result), *out, "Where to write the result, as a .npy file")
+      ->type_name("FILE");
+}
+
 }  // namespace
 
 void add_gemm_command(CLI::App& app) {
-  const auto out = std::make_shared<std::optional<std::string>>();
-  add_problem_command(app, "gemm", "Multiply .npy files, or verify and time a product of generated inputs",
-                      [out](const Problem& problem) { run_gemm(problem, *out); })
-      .add_option(flag_of(Role::result), *out, "Where to write the result, as a .npy file")
-      ->type_name("FILE");
+  add_running_command(app, "gemm", "Multiply .npy files, or verify and time a product of generated inputs",
+                      Takes::products);
+}
+
+void add_conv_command(CLI::App& app) {
+  add_running_command(app, "conv",
+                      "Convolve .npy files, or verify and time a convolution of generated inputs",
+                      Takes::convolutions);
 }
 
 }  // namespace kukri::cli

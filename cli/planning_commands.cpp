@@ -38,7 +38,7 @@ void run_tune(const Problem& problem, int count) {
     return;
   }
   for (const Candidate& candidate : tuning.candidates) {
-    fmt::print("{:>40}  {}\n", speed_text(operands, candidate.seconds), to_string(candidate.config));
+    fmt::print("{:>40}  {}\n", speed_text(problem, operands, candidate.seconds), to_string(candidate.config));
   }
   fmt::print(
       "Stored the first. It has {:.2f} times the speed of the planner's choice, which took {:.1f} µs.\n",

@@ -1,4 +1,4 @@
-// The product that a command's flags describe. `gemm`, `explain`, `tune` and `cache warm` share them.
+// The product that a command's flags describe. `gemm`, `conv`, `explain`, `tune` and `cache warm` share them.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 #include <kukri/gemm.hpp>
 
 #include "arrays.hpp"
+#include "convolution.hpp"
 
 namespace kukri::cli {
 
@@ -25,6 +26,7 @@ struct Problem {
   std::optional<int64_t> m, n, k, batch;
   std::optional<DType> dtype, out_dtype;
   std::map<Role, Order> orders;
+  std::optional<ConvProblem> conv;
 
   double alpha = 1;
   std::optional<double> beta;
@@ -42,8 +44,12 @@ using Operands = std::map<Role, View>;
 
 int64_t byte_count(const Operands& operands);
 
+/// The shape of the sums, before any reduction, and how many products make each.
+Axes sums_shape(const Problem& problem, const Operands& operands);
+int64_t count_terms(const Problem& problem, const Operands& operands);
+
 /// The time of one call, and the rates of arithmetic and of memory traffic that it comes to.
-std::string speed_text(const Operands& operands, double seconds);
+std::string speed_text(const Problem& problem, const Operands& operands, double seconds);
 
 /// Reads the files. The result, and inputs that are to be generated, get a shape and no data.
 Operands describe_operands(const Problem& problem, HostMemory& memory);

@@ -49,6 +49,18 @@ Order parse_order(const std::string& text) {
   return text == "row" ? Order::row_major : Order::column_major;
 }
 
+Pass parse_pass(const std::string& text) {
+  if (text != "forward" && text != "input_grad" && text != "weight_grad")
+    throw std::invalid_argument("write forward, input_grad or weight_grad.");
+  return text == "forward" ? Pass::forward : text == "input_grad" ? Pass::input_grad : Pass::weight_grad;
+}
+
+Axes parse_axes(const std::string& text) {
+  Axes axes;
+  for (const int value : parse_integers(text)) axes.push_back(value);
+  return axes;
+}
+
 int64_t parse_extent(const std::string& text) { return parse_integer<int64_t>(text, 0); }
 int parse_count(const std::string& text) { return parse_integer<int>(text); }
 
@@ -91,19 +103,24 @@ struct Group {
   }
 };
 
-void add_operand_flags(CLI::App& command, Problem& problem) {
+void add_type_flags(CLI::App& command, Problem& problem) {
   const Group operands{command, "Operands"};
-  CLI::Option* a = operands.add_file(problem, Role::a, "A, as a .npy file");
-  CLI::Option* b = operands.add_file(problem, Role::b, "B, as a .npy file");
-  a->needs(b);
-  b->needs(a);
-  operands.add("--dtype", "TYPE", "Of generated inputs (bf16); A and B from files are rounded to it",
+  operands.add("--dtype", "TYPE", "Of generated inputs (bf16); factors from files are rounded to it",
                problem.dtype, parse_dtype);
   operands.add("--out-dtype", "TYPE", "Of the result (A's; fp32 or int64 for a reduction)", problem.out_dtype,
                parse_dtype);
   operands.add("--precision", "NAME", "fma for no tensor cores, or tf32 to let them round fp32 inputs",
                problem.config.precision, parse_precision);
+}
+
+void add_matrix_flags(CLI::App& command, Problem& problem) {
+  const Group operands{command, "Matrices"};
+  CLI::Option* a = operands.add_file(problem, Role::a, "A, as a .npy file");
+  CLI::Option* b = operands.add_file(problem, Role::b, "B, as a .npy file");
+  a->needs(b);
+  b->needs(a);
   operands.add_order(problem, Role::result, "the result");
+  operands.add_file(problem, Role::second_b, "A second B, for silu(A·B) · (A·B2)");
 
   const Group generated{command, "Generated inputs"};
   for (CLI::Option* option :
@@ -117,6 +134,43 @@ void add_operand_flags(CLI::App& command, Problem& problem) {
   }
 }
 
+void add_convolution_flags(CLI::App& command, Problem& problem) {
+  const Group group{command, "Convolution"};
+  const auto add = [&](const std::string& flag, const std::string& value_name, const std::string& help,
+                       auto read) {
+    CLI::Option* option = group.add(flag, value_name, help, [&problem, read](const std::string& text) {
+      read(problem.conv ? *problem.conv : problem.conv.emplace(), text);
+    });
+    for (const std::string other : {"--a", "--m", "--n", "--k", "--batch", "--swiglu", "--out-order"}) {
+      if (CLI::Option* of_matrices = command.get_option_no_throw(other)) option->excludes(of_matrices);
+    }
+  };
+  using Text = const std::string&;
+  add("--pass", "NAME", "forward, input_grad or weight_grad (forward)",
+      [](ConvProblem& conv, Text text) { conv.pass = parse_pass(text); });
+  add("--x-shape", "NxCxHxW", "Of a generated input, or of the input gradient; 1 to 3 spatial axes",
+      [](ConvProblem& conv, Text text) { conv.x_shape = parse_axes(text); });
+  add("--w-shape", "KxCxRxS", "Of generated filters, or of the weight gradient; C counts one group",
+      [](ConvProblem& conv, Text text) { conv.w_shape = parse_axes(text); });
+  for (const std::string name : {"x", "w", "dy"})
+    add("--" + name, "FILE", name + ", as a .npy file",
+        [name](ConvProblem& conv, Text path) { conv.files[name] = path; });
+  add("--stride", "INT[xINT]", "One number, or one for each spatial axis (1)",
+      [](ConvProblem& conv, Text text) { conv.geometry.stride = parse_axes(text); });
+  add("--padding", "INT[xINT]", "The same, or 'same' (0)", [](ConvProblem& conv, Text text) {
+    conv.geometry.same = text == "same";
+    if (!conv.geometry.same) conv.geometry.padding = parse_axes(text);
+  });
+  add("--dilation", "INT[xINT]", "The same (1)",
+      [](ConvProblem& conv, Text text) { conv.geometry.dilation = parse_axes(text); });
+  add("--groups", "INT", "Each filter sees only its group's channels (1)",
+      [](ConvProblem& conv, Text text) { conv.geometry.groups = parse_count(text); });
+  add("--channels", "first|last", "How generated arrays are stored (last)", [](ConvProblem& conv, Text text) {
+    if (text != "first" && text != "last") throw std::invalid_argument("write first or last.");
+    conv.channels_last = text == "last";
+  });
+}
+
 void add_epilogue_flags(CLI::App& command, Problem& problem) {
   const Group group{command, "Epilogue, in this order (an operand with no file is generated)"};
   command.add_option("--alpha", problem.alpha, "Scales A·B (1)")
@@ -126,12 +180,11 @@ void add_epilogue_flags(CLI::App& command, Problem& problem) {
   command.add_option("--beta", problem.beta, "Scales C (1 with --c)")
       ->check(CLI::Number.description(""))
       ->group(group.title);
-  group.add_file(problem, Role::second_b, "A second B: silu(A·B) · (A·B2)");
-  group.add_file(problem, Role::bias, "Adds a vector of N values to each row");
+  group.add_file(problem, Role::bias, "Adds a value for each column, or for each channel");
   command.add_option("--activation", problem.activation)
       ->check(CLI::IsMember(activation_names()))
       ->group(group.title);
-  group.add_file(problem, Role::residual, "Adds a matrix");
+  group.add_file(problem, Role::residual, "Adds an array of the result's shape");
   CLI::Option* reduce =
       command.add_option("--reduce", problem.reduction, "Gives this reduction, and no matrix")
           ->check(CLI::IsMember({"sum", "max", "min", "argmax", "argmin", "logsumexp"}))
@@ -166,17 +219,24 @@ void add_config_flags(CLI::App& command, Config& config) {
 }  // namespace
 
 CLI::App& add_problem_command(CLI::App& parent, const std::string& name, const std::string& description,
-                              const std::function<void(const Problem&)>& run) {
+                              const std::function<void(const Problem&)>& run, Takes takes) {
   const auto problem = std::make_shared<Problem>();
+  if (takes == Takes::convolutions) problem->conv.emplace();
   CLI::App& command = *parent.add_subcommand(name, description);
   command
       .add_option("--device", problem->device,
                   "cuda, cuda:N, emulator or one such as emulator:sm80 (a GPU if there is one)")
       ->type_name("NAME");
-  add_operand_flags(command, *problem);
+  add_type_flags(command, *problem);
+  if (takes != Takes::convolutions) add_matrix_flags(command, *problem);
+  if (takes != Takes::products) add_convolution_flags(command, *problem);
   add_epilogue_flags(command, *problem);
   add_config_flags(command, problem->config);
-  command.callback([problem, run] { run(*problem); });
+  command.callback([problem, run] {
+    if (const auto files = problem->conv ? problem->conv->factor_files() : std::nullopt)
+      problem->files.insert({{Role::a, (*files)[0]}, {Role::b, (*files)[1]}});
+    run(*problem);
+  });
   return command;
 }
 

@@ -73,7 +73,7 @@ class Reference {
         operands_(operands),
         a_(operands.at(Role::a)),
         result_(operands.at(Role::result)),
-        shape_(product_shape(a_, operands.at(Role::b))),
+        shape_(sums_shape(problem, operands)),
         run_(shape_),
         accuracy_(a_.dtype == DType::f64 ? fp64_accuracy : fp32_accuracy) {
     for (int axis = 0; axis < shape_.size(); ++axis) {
@@ -82,7 +82,8 @@ class Reference {
   }
 
   double work_for_one() const {
-    return static_cast<double>(element_count(run_)) * static_cast<double>(depth() + 16);
+    return static_cast<double>(element_count(run_)) * static_cast<double>(depth() + 16) *
+           (problem_.conv ? 8 : 1);
   }
 
   void check(int64_t position) const {
@@ -126,7 +127,7 @@ class Reference {
     return with_function_error({activations.at(name)(x.value), steepest_slope * x.error});
   }
 
-  int64_t depth() const { return a_.shape[a_.rank() - 1]; }
+  int64_t depth() const { return count_terms(problem_, operands_); }
 
   bool is_reduced(int axis) const {
     const auto is_named = [&](int named) { return named == axis || named + shape_.size() == axis; };
@@ -144,14 +145,16 @@ class Reference {
     const int64_t a_step = a_.strides[a_.rank() - 1], b_step = b.strides[b.rank() - 2], terms = depth();
     double sum = 0, squares = 0, magnitudes = 0;
     base::with_type(a_.dtype, [&]<class T>(T) {
-      const T* x = static_cast<const T*>(a_.data) + offset_at(a_, row);
-      const T* y = static_cast<const T*>(b.data) + offset_at(b, column);
-      for (int64_t k = 0; k < terms; ++k) {
-        const double term = convert<double>(x[k * a_step]) * convert<double>(y[k * b_step]);
+      const auto add = [&](int64_t in_a, int64_t in_b) {
+        const double term = convert<double>(static_cast<const T*>(a_.data)[in_a]) *
+                            convert<double>(static_cast<const T*>(b.data)[in_b]);
         sum += term;
         squares += term * term;
         magnitudes += std::abs(term);
-      }
+      };
+      if (problem_.conv) return problem_.conv->each_term(a_, b, index, add);
+      const int64_t in_a = offset_at(a_, row), in_b = offset_at(b, column);
+      for (int64_t k = 0; k < terms; ++k) add(in_a + k * a_step, in_b + k * b_step);
     });
     // Tensor cores truncate the running sum once for every 16 terms, or 8 in TF32. FMA rounds it for each,
     // but to nearest, so those errors grow only as a square root. In any order, a partial sum of random terms

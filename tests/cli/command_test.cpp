@@ -46,6 +46,28 @@ std::string refusal_of(const std::string& line) {
 
 const std::string shape = " --m 72 --n 136 --k 200 ";
 
+TEST(Conv, VerifiesEachPassAndExplainsIt) {
+  const std::string layer =
+      " --x-shape 2x48x9x11 --w-shape 32x24x3x2 --groups 2 --stride 2x3 --padding 1x2 --dilation 1x2 ";
+  for (const std::string pass : {"forward", "input_grad", "weight_grad"}) {
+    const std::string flags =
+        layer + std::string("--tile 64x64 --consumers cooperative --out-dtype fp32 --pass ") + pass;
+    EXPECT_THAT(output_of("conv" + flags), HasSubstr("verified: all"));
+    EXPECT_THAT(output_of("explain" + flags), HasSubstr("in 2 dimensions"));
+  }
+  EXPECT_THAT(output_of("conv --x-shape 2x8x40 --w-shape 24x8x4 --padding same --channels first --bias "
+                        "--activation relu --residual"),
+              AllOf(HasSubstr("(2, 24, 40)"), HasSubstr("verified: all")));
+}
+
+TEST(Conv, RefusesFlagsThatDescribeNoConvolution) {
+  EXPECT_THAT(refusal_of("conv --x-shape 1x7x8 --w-shape 4x3x3 --groups 2"), HasSubstr("the 7 channels"));
+  EXPECT_THAT(refusal_of("conv --x-shape 1x7x8"), HasSubstr("give --x-shape and --w-shape"));
+  EXPECT_THAT(refusal_of("conv --pass input_grad --x x.npy --w w.npy"), HasSubstr("--dy and --w"));
+  EXPECT_THAT(refusal_of("conv --pass back"), HasSubstr("--pass = back"));
+  EXPECT_THAT(refusal_of("explain --m 8 --stride 2"), HasSubstr("excludes"));
+}
+
 class Verified : public testing::TestWithParam<std::string> {};
 
 TEST_P(Verified, Gemm) {
