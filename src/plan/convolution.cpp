@@ -34,6 +34,14 @@ Side windowed_side(const Problem& problem, const KernelChoice& choice, int array
           .run = factor.run};
 }
 
+bool strains_producer(const Problem& problem, const Kernel& kernel) {
+  if (kernel.rows.run == 0 && kernel.columns.run == 0) return false;
+  const ConvShape& shape = problem.convolution->shape;
+  const TileFormat b = kernel.block.b.format.whole();
+  return shape.batch_rank() > 0 || shape.rank > 2 || problem.convolution->pass == Pass::weight_grad ||
+         b.columns > 3 * b.slab_columns();
+}
+
 bool has_whole_chunks(const Problem& problem, const Strided& array) {
   const auto whole = [&](int64_t elements) { return elements * bytes_of(array.type) % 16 == 0; };
   return array.misalignment == 0 && whole(problem.n) && std::ranges::all_of(array.batch_strides, whole);

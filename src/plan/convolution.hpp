@@ -55,6 +55,9 @@ int64_t matrices_in_group(const Problem& problem);
 
 Side windowed_side(const Problem& problem, const KernelChoice& choice, int array, OperandFormat format);
 
+/// Whether finding the windows takes more than the 24 registers that the largest tiles leave a producer.
+bool strains_producer(const Problem& problem, const Kernel& kernel);
+
 /// Whether FoldedRowStore can write the array.
 bool has_whole_chunks(const Problem& problem, const Strided& array);
 

@@ -20,14 +20,17 @@ std::string conv_shape(const Problem& problem) {
 std::string direct_shape(const Problem& problem) {
   const DirectShape& shape = problem.convolution->direct_shape;
   const auto axis = [](const PatchAxis& along) {
-    return format("{{.positions = {}, .taps = {}, .step = {}, .tap_step = {}}}", along.positions, along.taps,
-                  along.step, along.tap_step);
+    return format("{{.positions = {}, .taps = {}, .step = {}, .tap_step = {}, .filter_step = {}}}",
+                  along.positions, along.taps, along.step, along.tap_step, along.filter_step);
   };
-  return format(
-      "DirectShape{{.conv = {}, .w = {}, .h = {}, .inputs = {}, .outputs = {}, .element_bytes = {}, .by_mma "
-      "= {}}}",
-      conv_shape(problem), axis(shape.w), axis(shape.h), shape.inputs, shape.outputs, shape.element_bytes,
-      shape.by_mma);
+  return format(R"(DirectShape{{.conv = {},
+    .w = {},
+    .h = {},
+    .inputs = {}, .outputs = {}, .one_group = {}, .pairing = {{.used = {}, .lacks_first = {}, .lacks_last = {}}},
+    .element_bytes = {}, .by_mma = {}, .buffers = {}}})",
+                conv_shape(problem), axis(shape.w), axis(shape.h), shape.inputs, shape.outputs,
+                shape.one_group, shape.pairing.used, shape.pairing.lacks_first, shape.pairing.lacks_last,
+                shape.element_bytes, shape.by_mma, shape.buffers);
 }
 
 }  // namespace
@@ -67,7 +70,10 @@ std::string convolution_scheduler(const Problem& problem, const Kernel& kernel) 
 
 std::string convolution_node(const Problem& problem, const Kernel& kernel, const PlacedNode& node,
                              std::string_view name, std::string_view element, std::string_view place) {
-  const std::string fold = format("FoldShape{{{}, {}}}", conv_shape(problem), !kernel.swapped);
+  const DirectShape patch =
+      has_partials(*problem.convolution) ? DirectShape{} : problem.convolution->direct_shape;
+  const std::string fold = format("FoldShape{{.conv = {}, .of_rows = {}, .patch_w = {}, .patch_h = {}}}",
+                                  conv_shape(problem), !kernel.swapped, patch.w.positions, patch.h.positions);
   if (is_folded(problem, node.slot.operand)) {
     return format("{}<{}, {}, {}>",
                   node.type == NodeType::shifted_store ? "FoldedRowStore" : "FoldedElements", element, place,

@@ -54,12 +54,12 @@ PartialsGrid partials_grid(const Convolution& convolution) {
   const Windows& x = convolution.geometry.factors[0];
   int taps = 1;
   for (const WindowAxis& axis : x.axes) taps *= axis.taps[0].value;
-  const int column_blocks = ceil_div(x.channels, DirectShape::halo_channels);
+  const int column_blocks = convolution.geometry.partials_pitch / shape.columns();
   return {.column_blocks = column_blocks,
           .halos = taps / shape.taps(),
-          .blocks_per_sm = shape.taps() * shape.inputs > 80 ? 2 : 3,
-          .bytes = int64_t{convolution.geometry.pieces} * taps * shape.inputs * column_blocks *
-                   DirectShape::halo_channels * int{sizeof(float)}};
+          .blocks_per_sm = shape.filter_sums() > 80 ? 2 : 3,
+          .bytes = int64_t{convolution.geometry.pieces} * taps * shape.inputs *
+                   convolution.geometry.partials_pitch * int{sizeof(float)}};
 }
 
 }  // namespace kukri::plan

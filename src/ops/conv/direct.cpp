@@ -11,12 +11,11 @@
 namespace kukri::ops {
 namespace {
 
-/// Taps of a halo, times a group's channels where they are unrolled too: what registers and code have room
-/// for.
-constexpr int most_fma_terms = 56;
-constexpr int most_mma_terms = 72 * 8;
+/// What registers and unrolled code have room for.
+constexpr int most_fma_taps = 56;
+constexpr int most_mma_terms = 72;
 constexpr int most_mma_sums = 144;
-constexpr double largest_filter_bytes = 0x1p28;
+constexpr double largest_filter_bytes = 0x1p24;
 
 /// Three blocks of four warps share a Hopper SM. Turing's block has 64 KiB in all, with its epilogue.
 int most_warp_bytes(const device::Spec& device) {
@@ -43,32 +42,71 @@ std::optional<DirectShape> shape_for_channels(const ConvSizes& sizes, const devi
                       std::has_single_bit<unsigned>(inputs) && inputs <= (has_mma ? 32 : 8);
     return fits ? std::optional(shape) : std::nullopt;
   }
-  // With so few outputs, an implicit product would wait for L2 to bring every pixel once for each tap.
+  // With few channels on either side, an implicit product waits for L2 to bring each pixel for every tap.
   const bool overlaps =
       std::ranges::any_of(image.axes, [](const WindowAxis& axis) { return axis.taps[0].value > axis.step; });
-  if (!has_mma || sizes.pass == Pass::weight_grad || outputs > 16 || inputs < 16 || !overlaps)
-    return std::nullopt;
-  shape.inputs = DirectShape::halo_channels;
-  shape.outputs = round_up(outputs, 8);
+  const bool few = (inputs <= 16 && outputs <= 128) || (outputs <= 16 && sizes.pass != Pass::weight_grad);
+  if (!has_mma || !few || !overlaps) return std::nullopt;
+  shape.one_group = shape.by_mma = true;
+  shape.inputs = std::clamp<int>(std::bit_ceil<unsigned>(inputs), 8, DirectShape::most_columns);
+  shape.outputs = std::clamp<int>(std::bit_ceil<unsigned>(outputs), 8, DirectShape::most_columns);
   return shape;
+}
+
+/// False if that would take too large a copy.
+bool pad_channels(DirectForm& form, int array, int padded) {
+  auto copy = form.factors.at(array).reorder(padded);
+  if (!copy) return false;
+  copy->array = array;
+  form.reorderings.push_back(*copy);
+  return true;
+}
+
+/// Halves a first layer's instructions, where its geometry allows.
+void pair_pixels(DirectForm& form) {
+  Factor& x = form.factors[0];
+  WindowAxis& w = x.axes[0];
+  if (x.channels > 4 || w.step % 2 != 0 || w.tap_step != 1 || w.extent % 2 != 0 || w.stride == 0 ||
+      !pad_channels(form, 0, 4))
+    return;
+  const int early = w.origin & 1;
+  form.shape.pairing = {
+      .used = true, .lacks_first = early != 0, .lacks_last = (early + w.taps[0].value) % 2 != 0};
+  x.channels *= 2;
+  w.taps[0] = Divisor::of(ceil_div(early + w.taps[0].value, 2));
+  w.extent /= 2;
+  w.origin = (w.origin - early) / 2;
+  w.step /= 2;
+  w.stride *= 2;
+}
+
+bool has_room(const DirectShape& shape, bool for_weights) {
+  if (for_weights) return shape.filter_sums() <= (shape.by_mma ? most_mma_sums : most_fma_taps);
+  return shape.by_mma ? shape.taps() * shape.inputs / 8 <= most_mma_terms : shape.taps() <= most_fma_taps;
 }
 
 /// Gives `shape` the largest patch that fits, if any does.
 bool choose_patch(DirectShape& shape, const Factor& image, bool for_weights, int most_bytes) {
   const WindowAxis& w = image.axes[0];
   const WindowAxis& h = image.axes[1];
-  const int most_taps = shape.by_mma ? (for_weights ? most_mma_sums : most_mma_terms) / shape.inputs
-                                     : most_fma_terms / (for_weights ? shape.inputs : 1);
-  if (w.taps[0].value > most_taps || std::max({w.step, w.tap_step, h.step}) > 64) return false;
+  if (std::max({w.taps[0].value, h.taps[0].value, w.step, w.tap_step, h.step, h.tap_step}) > 128)
+    return false;
+  const int outputs = shape.outputs;
   for (const int h_taps : {h.taps[0].value, 1}) {
-    if (h_taps > most_taps / w.taps[0].value) continue;
+    shape.w = {1, w.taps[0].value, w.step, w.tap_step};
+    shape.h = {1, h_taps, h.step, h_taps > 1 ? h.tap_step : 1};
+    shape.outputs = outputs;
+    if (for_weights && shape.one_group && !has_room(shape, true)) shape.outputs = 16;
+    if (!has_room(shape, for_weights)) continue;
     for (const int pixels : {64, 32, 16}) {
-      const int width = h.windows.value == 1 ? pixels : 8;
-      shape.w = {width, w.taps[0].value, w.step, w.tap_step};
-      shape.h = {pixels / width, h_taps, h.step, h_taps > 1 ? std::min(h.tap_step, 1024) : 1};
-      const bool half_empty =
-          2 * (width == 8 ? h.windows.value * 8 : w.windows.value) <= pixels && pixels > 16;
-      if (!half_empty && shape.warp_bytes(for_weights) <= most_bytes) return true;
+      shape.w.positions = h.windows.value == 1 ? pixels : 8;
+      shape.h.positions = pixels / shape.w.positions;
+      if (pixels > 16 && 2 * (h.windows.value == 1 ? w.windows.value : 8 * h.windows.value) <= pixels)
+        continue;
+      for (const int buffers : {for_weights ? 2 : 1, 1}) {
+        shape.buffers = buffers;
+        if (shape.warp_bytes(for_weights) <= most_bytes) return true;
+      }
     }
   }
   return false;
@@ -80,12 +118,9 @@ bool make_patches(DirectForm& form, int array) {
   if (factor.channels == 1) factor.channel_stride = factor.group_stride;
   factor.channels *= std::exchange(factor.groups, 1);
   factor.group_stride = 0;
-  if (factor.aligned_run() != factor.chunk_elements()) {
-    auto copy = factor.reorder(round_up(factor.channels, factor.chunk_elements()));
-    if (!copy) return false;
-    copy->array = array;
-    form.reorderings.push_back(*copy);
-  }
+  const int chunk = factor.chunk_elements();
+  if (factor.aligned_run() != chunk && !pad_channels(form, array, round_up(factor.channels, chunk)))
+    return false;
   for (int nth = 0; nth < factor.rank; ++nth) {
     WindowAxis& axis = factor.axes[nth];
     // A patch's idle positions must not meet an input that no window does: it may be NaN.
@@ -101,23 +136,39 @@ bool make_patches(DirectForm& form, int array) {
   return true;
 }
 
-/// Into (tap, run of inputs, output, input in the run), so that a warp reads neighbours.
+/// Into the order that kernel/conv/direct.hpp reads. Its images become the tiles of columns, and its channels
+/// the halos of one tap.
 void reorder_filter(DirectForm& form) {
+  DirectShape& shape = form.shape;
   Factor& filter = form.factors[1];
-  const int run = form.shape.by_mma ? 8 : 1;
-  const int runs = round_up(filter.channels, form.shape.inputs) / run;
-  ReorderingBuilder builder(run, filter.channels, filter.channel_stride);
+  const int inputs = shape.pairing.used ? 4 : shape.inputs, run = shape.by_mma ? std::min(inputs, 8) : 1;
+  // Lines are the outputs of the one group, or else the groups.
+  const int lines = shape.one_group ? filter.images : filter.groups;
+  const int tile_lines = shape.columns() / (shape.one_group ? 1 : filter.images);
+  const int64_t line_stride = shape.one_group ? filter.image_stride : filter.group_stride;
+  ReorderingBuilder builder(run, filter.channels, filter.channel_stride, lines);
   int64_t elements = run;
-  const auto lay = [&](int64_t extent, int64_t from_stride, int channel_step = 0) {
-    builder.add(extent, from_stride, elements, channel_step);
+  const auto lay = [&](int64_t extent, int64_t from_stride, int channel_step = 0, int line_step = 0) {
+    builder.add(extent, from_stride, elements, channel_step, line_step);
     return std::exchange(elements, elements * extent);
   };
-  filter.image_stride = lay(filter.images, filter.image_stride);
-  lay(filter.groups, filter.group_stride);
-  filter.channel_stride = lay(runs, 0, run);
+  lay(shape.columns() / tile_lines, filter.image_stride);
+  lay(tile_lines, line_stride, 0, 1);
+  lay(inputs / run, 0, run);
   for (WindowAxis& axis : filter.axes) axis.stride = lay(axis.extent, axis.stride);
+  filter.channel_stride = lay(ceil_div(filter.channels, inputs), 0, inputs);
+  filter.image_stride = lay(ceil_div(lines, tile_lines), tile_lines * line_stride, 0, tile_lines);
   form.reorderings.push_back(builder.finish(elements * bytes_of(filter.type)));
   form.reorderings.back().array = 1;
+
+  WindowAxis* axes = filter.axes;
+  if (shape.pairing.used) {
+    axes[0].taps[0] = form.factors[0].axes[0].taps[0];
+    axes[0].origin = shape.pairing.lacks_first ? -1 : 0;
+    axes[0].tap_step = 2;
+  }
+  if (shape.w.taps > 1) shape.w.filter_step = static_cast<int>(axes[0].stride * axes[0].tap_step);
+  if (shape.h.taps > 1) shape.h.filter_step = static_cast<int>(axes[1].stride * axes[1].tap_step);
 }
 
 }  // namespace
@@ -132,14 +183,16 @@ std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec
   if (asks_for_blocks || config.repack == false || (!for_weights && other.bytes() > largest_filter_bytes))
     return std::nullopt;
   auto shape = shape_for_channels(sizes, device, image);
-  if (!shape || !choose_patch(*shape, image, for_weights, most_warp_bytes(device))) return std::nullopt;
+  if (!shape) return std::nullopt;
   shape->conv = {.rank = conv.rank, .by_phases = conv.by_phases};
   DirectForm form{*shape, {image, other}};
+  if (shape->one_group) pair_pixels(form);
+  if (!choose_patch(form.shape, form.factors[0], for_weights, most_warp_bytes(device))) return std::nullopt;
   if (!make_patches(form, 0) || (for_weights && !make_patches(form, 1))) return std::nullopt;
   if (sizes.pass == Pass::input_grad) form.factors[1].transpose();
   if (!for_weights) reorder_filter(form);
 
-  double rows = double(shape->pixels()) * image.images;
+  double rows = double(form.shape.pixels()) * image.images;
   for (const WindowAxis& axis : form.factors[0].axes) rows *= axis.windows.value;
   return rows <= most_extent ? std::optional(form) : std::nullopt;
 }

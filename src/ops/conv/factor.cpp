@@ -121,10 +121,12 @@ void Factor::transpose() {
   std::swap(channel_stride, image_stride);
 }
 
-ReorderingBuilder::ReorderingBuilder(int run, int channels, int64_t channel_stride)
-    : copy_{.run = run, .launch = {.runs = 1, .channels = channels, .channel_stride = channel_stride}} {}
+ReorderingBuilder::ReorderingBuilder(int run, int channels, int64_t channel_stride, int lines)
+    : copy_{.run = run,
+            .launch = {.runs = 1, .channels = channels, .lines = lines, .channel_stride = channel_stride}} {}
 
-void ReorderingBuilder::add(int64_t extent, int64_t from_stride, int64_t to_stride, int channel_step) {
+void ReorderingBuilder::add(int64_t extent, int64_t from_stride, int64_t to_stride, int channel_step,
+                            int line_step) {
   if (extent == 1) return;
   ReorderLaunch& launch = copy_.launch;
   launch.runs *= static_cast<int>(extent);
@@ -132,12 +134,13 @@ void ReorderingBuilder::add(int64_t extent, int64_t from_stride, int64_t to_stri
     ReorderAxis& last = launch.axes[launch.rank - 1];
     const int64_t before = last.extent.value;
     if (from_stride == before * last.from_stride && to_stride == before * last.to_stride &&
-        channel_step == before * last.channel_step) {
+        channel_step == before * last.channel_step && line_step == before * last.line_step) {
       last.extent = Divisor::of(static_cast<int>(before * extent));
       return;
     }
   }
-  launch.axes[launch.rank++] = {Divisor::of(static_cast<int>(extent)), channel_step, from_stride, to_stride};
+  launch.axes[launch.rank++] = {Divisor::of(static_cast<int>(extent)), channel_step, line_step, from_stride,
+                                to_stride};
 }
 
 plan::Reordering ReorderingBuilder::finish(int64_t bytes) {

@@ -51,9 +51,9 @@ struct Factor : Windows {
 /// Collects the axes of a copy, in the order in which threads count along them.
 class ReorderingBuilder {
  public:
-  ReorderingBuilder(int run, int channels, int64_t channel_stride);
+  ReorderingBuilder(int run, int channels, int64_t channel_stride, int lines = 1);
 
-  void add(int64_t extent, int64_t from_stride, int64_t to_stride, int channel_step = 0);
+  void add(int64_t extent, int64_t from_stride, int64_t to_stride, int channel_step = 0, int line_step = 0);
   plan::Reordering finish(int64_t bytes);
 
  private:

@@ -92,13 +92,13 @@ class Lowering {
     image_ = form.factors[0];
     result_.geometry.patches = static_cast<int>(pixels()) * image_.images;
     if (for_weights_) {
-      fold_taps(sizes_.channels);
+      fold_taps(form.shape.inputs);
+      if (form.shape.pairing.used) fold_pairs(form.shape.pairing);
+      result_.geometry.partials_pitch = static_cast<int>(round_up(problem_.n, form.shape.columns()));
       result_.geometry.pieces = count_pieces(result_, sms);
       return;
     }
     fold_pixels();
-    folding().axes[0].patch_bits = std::countr_zero<unsigned>(form.shape.w.positions);
-    folding().axes[1].patch_bits = std::countr_zero<unsigned>(form.shape.h.positions);
     problem_.m *= form.shape.pixels();
   }
 
@@ -214,6 +214,13 @@ class Lowering {
                                   .extent = sizes_.axes.at(axis).filter};
     result_.has_gaps = pitch != sizes_.channels;
     problem_.m = taps() * pitch;
+  }
+
+  void fold_pairs(const Pairing& pairing) {
+    FoldAxis* axes = folding().axes;
+    axes[0].patches = divisor(axes[0].patches.value / 2);
+    axes[1].patches = divisor(int64_t{2} * axes[1].patches.value);
+    axes[1].origin = pairing.lacks_first ? -1 : 0;
   }
 
   void reorder(int array, Factor& factor, int padded) {

@@ -1,5 +1,6 @@
 // The direct mainloops of the forward pass and the input gradient, for kernel/warp_gemm.hpp's skeleton. A
-// tile is one patch by 32 channels of any groups. The filter is a copy whose output channels are neighbours.
+// tile is one patch by up to 32 channels. The filter is a copy, in which a tile's share is indexed by (tap,
+// run of inputs, column, input in the run), and columns past the last are zero.
 #pragma once
 
 #include "kukri/kernel/conv/halo.hpp"
@@ -39,23 +40,21 @@ class DirectMainloop {
   static constexpr int w_taps = shape.w.taps;
   static constexpr int h_taps = shape.h.taps;
   static constexpr int inputs = shape.inputs;
+  static constexpr int columns = shape.columns();
+  static constexpr Pairing pairing = shape.pairing;
 
   /// The part of the filter that meets one halo.
   struct Filter {
     const T* data;
-    const Windows& windows;
-    int columns;  ///< Those of the tile that exist.
     bool short_w, short_h;
 
     KUKRI_DEVICE bool has(int tap) const {
       return !(short_w && tap % w_taps == w_taps - 1) && !(short_h && tap / w_taps == h_taps - 1);
     }
 
-    /// The first column's. Along the filter's channels, an index is a channel for FMA and a chunk for MMA.
-    KUKRI_DEVICE const T* at(int tap, int index) const {
-      const WindowAxis* axes = windows.axes;
-      return data + int(axes[0].stride) * axes[0].tap_step * (tap % w_taps) +
-             int(axes[1].stride) * axes[1].tap_step * (tap / w_taps) + int(windows.channel_stride) * index;
+    KUKRI_DEVICE const T* at(int tap, int input) const {
+      constexpr int w_step = shape.w.filter_step, h_step = shape.h.filter_step;
+      return data + (tap % w_taps * w_step + tap / w_taps * h_step + input * columns);
     }
   };
 
@@ -72,23 +71,22 @@ class DirectMainloop {
     image.seek(batch);
     filter.seek(batch);
     const auto patch = image.window(work.tile_m);
-    const int column = work.tile_n * shape.columns();
     const int halo_taps = image.taps(0).value * (h_taps > 1 ? image.taps(1).value : 1);
     KUKRI_NO_UNROLL
     for (int first = 0; image.tap(first).exists; first += halo_taps) {
       const T* weights =
-          static_cast<const T*>(arguments.operands[1].data) + column * filter.windows().image_stride;
+          static_cast<const T*>(arguments.operands[1].data) + work.tile_n * filter.windows().image_stride;
       const auto tap = filter.tap(first);
       KUKRI_UNROLL
       for (int axis = 0; axis < rank; ++axis)
         weights += (filter.windows().axes[axis].origin + tap.at[axis]) * filter.windows().axes[axis].stride;
       KUKRI_NO_UNROLL
-      for (int channel = 0; channel < (shape.one_group() ? image.windows().channels : 1); channel += inputs) {
+      for (int channel = 0; channel < (shape.one_group ? image.windows().channels : 1); channel += inputs) {
         arch::sync_warp();  // Orders the lanes' last reads of the memory before its refilling.
         Input(memory()).request(static_cast<const T*>(arguments.operands[0].data), image.windows(), patch,
-                                image.tap(first), column + channel);
-        multiply({weights + channel / 8 * filter.windows().channel_stride, filter.windows(),
-                  arguments.extents.n - column, image.is_short(0), h_taps > 1 && image.is_short(1)});
+                                image.tap(first), shape.one_group ? channel : work.tile_n * columns);
+        multiply({weights, image.is_short(0), h_taps > 1 && image.is_short(1)});
+        weights += filter.windows().channel_stride;
       }
     }
   }
@@ -101,8 +99,7 @@ class DirectMainloop {
       Array<float, taps> weights;
       KUKRI_UNROLL
       for (int tap = 0; tap < taps; ++tap)
-        weights[tap] =
-            convert<float>(lane < filter.columns && filter.has(tap) ? filter.at(tap, input)[lane] : T{});
+        weights[tap] = convert<float>(filter.has(tap) ? filter.at(tap, input)[lane] : T{});
       Input::await();
       Input(memory()).each_product(lane / inputs * inputs + input, [&](float value, int pixel, int tap) {
         if (filter.has(tap)) sums[pixel] = arch::fma(value, weights[tap], sums[pixel]);
@@ -127,23 +124,33 @@ class DirectMainloop {
     }
   }
 
+  /// Whether the two channels of a tap that this lane holds meet the filter.
+  KUKRI_DEVICE static bool meets_filter(int tap) {
+    const bool second = (arch::lane_index() & 2) != 0;
+    return !(pairing.lacks_first && tap % w_taps == 0 && !second) &&
+           !(pairing.lacks_last && tap % w_taps == w_taps - 1 && second);
+  }
+
   /// Each instruction takes two terms for eight outputs, so no group ever meets another's channels.
   KUKRI_DEVICE static void multiply_matrices(Sums& sums, const Filter& filter) {
     constexpr int chunks = inputs / 8, sides = shape.outputs / 8, terms = taps * chunks;
-    constexpr int groups = DirectShape::halo_channels / inputs;
-    const int lane = arch::lane_index();
+    constexpr int groups = shape.halo_channels() / inputs, column_words = pairing.used ? 2 : 4;
+    const uint32_t lane = arch::lane_index();
+    const int own_word =
+        lane / 4 * column_words + lane % column_words + lane % 4 / column_words * 2 * columns;
     Input::await();
     KUKRI_UNROLL
     for (int i = 0; i < groups * ceil_div(terms, 2); ++i) {
       const int group = i % groups, term = i / groups * 2, next = lesser(term + 1, terms - 1);
-      const bool exists[2] = {filter.has(term / chunks), next > term && filter.has(next / chunks)};
-      if (!exists[0] && !exists[1]) continue;
+      if (!filter.has(term / chunks) && !filter.has(next / chunks)) continue;
+      const bool exists[2] = {filter.has(term / chunks) && meets_filter(term / chunks),
+                              next > term && filter.has(next / chunks) && meets_filter(next / chunks)};
       Array<uint32_t, 2> b[sides];
       KUKRI_UNROLL
       for (int j = 0; j < 2 * sides; ++j) {
         const int column = 8 * (group * sides + j / 2), its = j % 2 == 0 ? term : next;
-        const auto* words = reinterpret_cast<const uint32_t*>(filter.at(its / chunks, its % chunks));
-        b[j / 2][j % 2] = exists[j % 2] && column + lane / 4 < filter.columns ? words[4 * column + lane] : 0;
+        const auto* words = reinterpret_cast<const uint32_t*>(filter.at(its / chunks, its % chunks * 8));
+        b[j / 2][j % 2] = exists[j % 2] ? (words + own_word)[column_words * column] : 0;
       }
       KUKRI_UNROLL
       for (int block = 0; block < row_blocks; ++block) {

@@ -9,7 +9,7 @@
 
 namespace kukri {
 
-/// A warp's sums, for 32 filters, and for each tap of a halo and channel of a group.
+/// A warp's sums, for a tile's filters, and for each tap of a halo and channel of a group.
 template <class T, DirectShape shape>
 class FilterSums {
  public:
@@ -33,85 +33,100 @@ class FilterSums {
     }
   }
 
-  /// To `rows` × 32 floats.
+  /// To `rows` × `columns` floats.
   KUKRI_DEVICE void write(float* table) const {
     const int lane = arch::lane_index();
     if constexpr (shape.by_mma) {
       KUKRI_UNROLL
-      for (int i = 0; i < 4 * pairs * 4; ++i) {
-        const int row = i / 16 * 16 + Patch<>::row(lane, i % 4);
+      for (int i = 0; i < pairs * sides * 4; ++i) {
+        const int row = i / 4 / sides * 16 + Patch<>::row(lane, i % 4);
         if (row < rows)
-          table[32 * row + i / 4 % 4 * 8 + Patch<>::column(lane, i % 4)] = fragments_[i / 4][i % 4];
+          table[columns * row + i / 4 % sides * 8 + Patch<>::column(lane, i % 4)] = fragments_[i / 4][i % 4];
       }
     } else {
       KUKRI_UNROLL
-      for (int row = 0; row < rows; ++row) table[32 * row + lane] = own_[row];
+      for (int row = 0; row < rows; ++row) table[columns * row + lane] = own_[row];
     }
   }
 
  private:
   static constexpr int pixels = shape.pixels();
   static constexpr int inputs = shape.inputs;
+  static constexpr int columns = shape.columns();
+  static constexpr int sides = columns / 8;
   static constexpr int pairs = ceil_div(rows, 16);
 
   /// Two terms of x are an instruction's rows, eight filters its columns, and 16 pixels its K.
   KUKRI_DEVICE void add_matrices(const Halo<T, shape>& x, const Halo<T, shape.bare()>& dy, int pixel) {
-    constexpr int chunks = inputs / 8;
-    const Array<uint32_t, 4> b[2] = {dy.template matrices<true>(pixel, {0, 0}, {0, 1}),
-                                     dy.template matrices<true>(pixel, {0, 2}, {0, 3})};
+    constexpr int chunks = inputs / 8, group_sides = shape.one_group ? sides : chunks;
+    Array<uint32_t, 4> b[sides / 2];
     KUKRI_UNROLL
-    for (int i = 0; i < pairs * 4; i += chunks) {
-      const int first = i % 4, term = i / 4 * 2, next = lesser(term + 1, rows / 8 - 1);
+    for (int i = 0; i < sides / 2; ++i) b[i] = dy.template matrices<true>(pixel, {0, 2 * i}, {0, 2 * i + 1});
+    KUKRI_UNROLL
+    for (int i = 0; i < pairs * sides; i += group_sides) {
+      const int first = i % sides, term = i / sides * 2, next = lesser(term + 1, rows / 8 - 1);
       const auto a = x.template matrices<true>(pixel, {term / chunks, first + term % chunks},
                                                {next / chunks, first + next % chunks});
       KUKRI_UNROLL
-      for (int side = first; side < first + chunks; ++side)
+      for (int side = first; side < first + group_sides; ++side)
         arch::mma_16x8x16<T>(fragments_[i + side - first], a,
                              {{b[side / 2][side % 2], b[side / 2][side % 2 + 2]}});
     }
   }
 
   Array<float, shape.by_mma ? 0 : rows> own_{};
-  Array<Array<float, 4>, shape.by_mma ? pairs * 4 : 0> fragments_{};
+  Array<Array<float, 4>, shape.by_mma ? pairs * sides : 0> fragments_{};
 };
 
 template <class T, DirectShape shape>
 KUKRI_DEVICE void sum_patches(const PartialsLaunch& launch) {
   constexpr int warps = PartialsLaunch::warps, warp_bytes = shape.warp_bytes(true);
-  constexpr int rows = FilterSums<T, shape>::rows;
+  constexpr int rows = FilterSums<T, shape>::rows, columns = shape.columns(), buffers = shape.buffers;
+  constexpr int x_bytes = shape.halo_bytes(), buffer_bytes = x_bytes + shape.bare().halo_bytes();
+  using Input = Halo<T, shape>;
+  using Gradient = Halo<T, shape.bare()>;
   const ConvGeometry& geometry = launch.geometry;
-  const auto [rest, column_block] = launch.column_blocks.divide(arch::block_index());
-  const auto [piece, halo] = launch.halos.divide(rest);
-  const int warp = arch::warp_index(), column = 32 * column_block;
+  const Division block = launch.column_blocks.divide(arch::block_index());
+  const Division piece = launch.halos.divide(block.quotient);
+  const int warp = arch::warp_index(), column = columns * block.remainder, round = geometry.pieces * warps;
   unsigned char* const memory = arch::dynamic_shared() + warp * warp_bytes;
-  const Halo<T, shape> x(memory);
-  const Halo<T, shape.bare()> dy(memory + shape.halo_bytes());
-  const WindowIndex<shape.conv, 0> of_x(geometry);
-  const WindowIndex<shape.conv, 1> of_dy(geometry);
+  const WindowIndex<shape.conv, 0> x(geometry);
+  const WindowIndex<shape.conv, 1> dy(geometry);
+  const auto request = [&](int patch, unsigned char* to) {
+    if (patch >= geometry.patches) return;
+    Input(to).request(static_cast<const T*>(launch.x), x.windows(), x.window(patch),
+                      x.tap(piece.remainder * shape.taps()), shape.one_group ? 0 : column);
+    Gradient(to + x_bytes)
+        .request(static_cast<const T*>(launch.dy), dy.windows(), dy.window(patch), {}, column);
+  };
   arch::wait_for_previous_kernel();
   arch::release_next_kernel();
 
   FilterSums<T, shape> sums;
+  int patch = piece.quotient * warps + warp;
+  if constexpr (buffers > 1) {
+    request(patch, memory);
+    arch::copy_async_commit();
+  }
   KUKRI_NO_UNROLL
-  for (int patch = piece * warps + warp; patch < geometry.patches; patch += geometry.pieces * warps) {
-    x.request(static_cast<const T*>(launch.x), of_x.windows(), of_x.window(patch),
-              of_x.tap(halo * shape.taps()), column);
-    dy.request(static_cast<const T*>(launch.dy), of_dy.windows(), of_dy.window(patch), {}, column);
-    x.await();
-    sums.add(x, dy);
+  for (int buffer = 0; patch < geometry.patches; patch += round) {
+    unsigned char* const own = memory + buffer * buffer_bytes;
+    buffer = (buffer + 1) % buffers;
+    request(patch + (buffers - 1) * round, memory + buffer * buffer_bytes);
+    Input::template await<buffers - 1>();
+    sums.add(Input(own), Gradient(own + x_bytes));
     arch::sync_warp();  // Orders the lanes' reads of the halos before their overwriting.
   }
   sums.write(reinterpret_cast<float*>(memory));
   arch::sync_block();  // Orders every warp's table before the others' reads.
-  const int64_t pitch = 32 * launch.column_blocks.value;
-  float* const to = launch.partials + int64_t{rest} * rows * pitch + column + arch::lane_index();
-  for (int row = warp; row < rows; row += warps) {
+  float* const to = launch.partials + int64_t{block.quotient} * rows * geometry.partials_pitch + column;
+  KUKRI_NO_UNROLL
+  for (uint32_t i = arch::thread_index(); i < rows * columns; i += 32 * warps) {
     float sum = 0;
     KUKRI_UNROLL
     for (int other = 0; other < warps; ++other)
-      sum += reinterpret_cast<const float*>(arch::dynamic_shared() +
-                                            other * warp_bytes)[32 * row + arch::lane_index()];
-    to[row * pitch] = sum;
+      sum += reinterpret_cast<const float*>(arch::dynamic_shared() + other * warp_bytes)[i];
+    to[i / columns * int64_t{geometry.partials_pitch} + i % columns] = sum;
   }
 }
 
@@ -127,7 +142,7 @@ struct PartialsMainloop {
   KUKRI_DEVICE static void run(Sums& sums, const Arguments& arguments, const Work& work) {
     constexpr int flight = 16;  // The few warps have nothing else to hide their loads behind.
     const int lane = arch::lane_index(), rows = arguments.extents.m, pieces = arguments.convolution->pieces;
-    const int64_t pitch = round_up(arguments.extents.n, 32);
+    const int64_t pitch = arguments.convolution->partials_pitch;
     const float* from[4];
     KUKRI_UNROLL
     for (int i = 0; i < 4; ++i) {

@@ -9,6 +9,8 @@ namespace kukri {
 struct FoldShape {
   ConvShape conv;
   bool of_rows = true;  ///< The kernel's rows are folded, and not its columns.
+  int patch_w = 1;      ///< If there is a patch, it is the whole tile.
+  int patch_h = 1;
 };
 
 /// Where an index of the folded axis lies in an array.
@@ -26,19 +28,30 @@ KUKRI_DEVICE FoldedOffset unfold(const Site& site, const Operand& operand, int i
   const ConvGeometry& geometry = *site.arguments.convolution;
   const auto phase = geometry.phase_of<fold.conv>({site.arguments.extents, site.batch});
   const FoldAxis* axes = geometry.folding.axes;
-  const int in_patch[2] = {index & ((1 << axes[0].patch_bits) - 1),
-                           index >> axes[0].patch_bits & ((1 << axes[1].patch_bits) - 1)};
-  index >>= axes[0].patch_bits + axes[1].patch_bits;
+  constexpr bool has_patch = fold.patch_w > 1;
+  const uint32_t in_patch = has_patch ? index - site.row : 0;
+  if (has_patch) index = site.tile_m;
+  // What the whole patch shares comes first, so that it is computed once.
+  Array<int, rank + 1> corner;
   int64_t offset = 0;
-  bool exists = true;
   KUKRI_UNROLL
   for (int axis = 0; axis <= rank; ++axis) {
     const Division split = axis < rank ? axes[axis].patches.divide(index) : Division{0, index};
     index = split.quotient;
-    int at = axis < 2 ? (split.remainder << axes[axis].patch_bits) + in_patch[axis] : split.remainder;
-    if (fold.conv.by_phases && axis < rank) at = at * axes[axis].step + phase[axis];
-    exists &= at < axes[axis].extent;
-    offset += at * operand.batch_strides[Folding::first_stride + axis];
+    corner[axis] = split.remainder * (axis == 0 ? fold.patch_w : axis == 1 ? fold.patch_h : 1);
+    if (fold.conv.by_phases && axis < rank) corner[axis] = corner[axis] * axes[axis].step + phase[axis];
+    corner[axis] += axes[axis].origin;
+    offset += corner[axis] * operand.batch_strides[Folding::first_stride + axis];
+  }
+  bool exists = true;
+  KUKRI_UNROLL
+  for (int axis = 0; axis <= rank; ++axis) {
+    const int position = axis == 0   ? in_patch % fold.patch_w
+                         : axis == 1 ? in_patch / fold.patch_w % fold.patch_h
+                                     : 0;
+    const int further = position * (fold.conv.by_phases ? axes[axis].step : 1);
+    exists &= uint32_t(corner[axis] + further) < uint32_t(axes[axis].extent);
+    offset += further * operand.batch_strides[Folding::first_stride + axis];
   }
   return {exists ? offset : FoldedOffset::none};
 }

@@ -12,7 +12,7 @@ struct Gathering {
   bool asynchronous = true;      ///< Whether there is cp.async.
 };
 
-/// A warp's lanes decode one of its rows each, and shuffle them out: a thread then keeps one row, not eight.
+/// A warp's lanes decode one row and one column each, and shuffle them out, so a thread keeps few registers.
 template <class T, OperandFormat format, ConvShape shape, int factor, Gathering how>
 class GatherLoader {
  public:
@@ -22,9 +22,8 @@ class GatherLoader {
       : arguments_(arguments), index_(*arguments.convolution) {}
 
   KUKRI_DEVICE void seek(int first, const BatchIndex<shape.batch_rank()>& batch) {
-    first_ = first;
     index_.seek(batch);
-    if constexpr (format.k_major) decode_rows(first);
+    format.k_major ? decode_rows(first) : decode_columns(first);
   }
 
   KUKRI_DEVICE void prefetch(int /*k*/) const {}
@@ -107,25 +106,36 @@ class GatherLoader {
     for (int i = 0; i < rows_.size; ++i) rows_[i] = decode<how.rows_are_windows>(first + own + 128 * i);
   }
 
+  KUKRI_DEVICE void decode_columns(int first) {
+    const int own = strips > 1 ? arch::lane_index() * how.run : column_in(0);
+    KUKRI_UNROLL
+    for (int i = 0; i < columns_.size; ++i)
+      columns_[i] = decode<!how.rows_are_windows>(first + own + 32 * how.run * i);
+  }
+
+  KUKRI_DEVICE static Half shuffled(const Half& half, int holder) {
+    return {arch::shuffle(half.offset, holder), arch::shuffle(half.at, holder)};
+  }
+
   template <class Visit>
   KUKRI_DEVICE void each_run(void* stage, int k, Visit visit) {
-    if constexpr (!format.k_major) decode_rows(k);
+    format.k_major ? decode_columns(k) : decode_rows(k);
     const Windows& windows = index_.windows();
     const T* data =
         static_cast<const T*>(arguments_.operands[factor].data) + index_.group() * windows.group_stride;
     KUKRI_UNROLL
     for (int strip = 0; strip < strips; ++strip) {
-      const Half column = decode<!how.rows_are_windows>((format.k_major ? k : first_) + column_in(strip));
+      Half column = columns_[strip / warp_rows];
+      if (strips > 1 && warp_rows > 1) column = shuffled(column, column_in(strip % warp_rows) / how.run);
       KUKRI_UNROLL
       for (int pass = 0; pass < passes; ++pass) {
-        const Half& row = rows_[pass / row_lanes];
-        const int holder = pass % row_lanes * warp_rows + uint32_t(arch::lane_index()) / row_lanes;
+        const Half row = shuffled(rows_[pass / row_lanes],
+                                  pass % row_lanes * warp_rows + uint32_t(arch::lane_index()) / row_lanes);
         bool inside = true;
         KUKRI_UNROLL
         for (int axis = 0; axis < rank; ++axis)
-          inside &= uint32_t(arch::shuffle(row.at[axis], holder) + column.at[axis]) <
-                    uint32_t(windows.axes[axis].extent);
-        const T* from = data + column.offset + arch::shuffle(row.offset, holder);
+          inside &= uint32_t(row.at[axis] + column.at[axis]) < uint32_t(windows.axes[axis].extent);
+        const T* from = data + column.offset + row.offset;
         if (has_row(pass))
           visit(strip * passes + pass, run_at(stage, strip, pass), reinterpret_cast<const Run*>(from),
                 inside);
@@ -135,8 +145,8 @@ class GatherLoader {
 
   const Arguments& arguments_;
   WindowIndex<shape, factor> index_;
-  int first_ = 0;
   Array<Half, ceil_div(rows, 128)> rows_;
+  Array<Half, ceil_div(strips, warp_rows)> columns_;
   Array<Run, holds ? strips * passes : 0> held_;
 };
 

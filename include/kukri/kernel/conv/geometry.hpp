@@ -72,10 +72,10 @@ struct PhaseAxis {
   }
 };
 
-/// Position i lies at i · step + the phase, and belongs to the result if that is within the extent.
+/// Position i lies at origin + i · step + the phase, and belongs to the result if that is within the extent.
 struct FoldAxis {
   Divisor patches;
-  int patch_bits = 0;  ///< A patch has 2^this positions.
+  int origin = 0;
   int step = 1;
   int extent = 1;
 };
@@ -96,6 +96,7 @@ struct ConvGeometry {
   Folding folding;
   int patches = 0;  ///< Of a direct kernel, in all images.
   int pieces = 0;   ///< The partial sums of a direct weight gradient.
+  int partials_pitch = 0;
 
   /// A matrix's phase along each axis.
   template <ConvShape shape>

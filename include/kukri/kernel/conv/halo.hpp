@@ -1,4 +1,4 @@
-// A warp's copy of the pixels round one patch, 32 channels deep, with zeros for what lies outside the image.
+// A warp's copy of the pixels round one patch, with zeros for what lies outside the image.
 #pragma once
 
 #include "kukri/arch/async_copy.hpp"
@@ -21,36 +21,43 @@ class Halo {
   KUKRI_DEVICE void request(const T* data, const Windows& windows, const Place& patch, const Place& tap,
                             int first_channel) const {
     constexpr int chunk_channels = sizeof(Chunk) / sizeof(T);
-    constexpr int pixel_lanes = DirectShape::halo_channels / chunk_channels;
+    constexpr int pixel_lanes = shape.halo_channels() / chunk_channels;
     const uint32_t lane = arch::lane_index();
     const int channel = first_channel + lane % pixel_lanes * chunk_channels;
-    const int own = lane / pixel_lanes;
+    // A narrow halo takes several of its lines at once.
+    constexpr int pass_lines = greater(32 / pixel_lanes / width, 1),
+                  pass_pixels = 32 / pixel_lanes / pass_lines;
+    const int own[2] = {int(lane / pixel_lanes % pass_pixels),
+                        pass_lines > 1 ? int(lane / pixel_lanes / pass_pixels) : 0};
     Array<int, max_spatial_rank> at{};
     data += patch.line * windows.image_stride + channel;
     KUKRI_UNROLL
     for (int axis = 0; axis < shape.conv.rank; ++axis) {
-      at[axis] = patch.at[axis] + tap.at[axis] + (axis == 0 ? own : 0);
+      at[axis] = patch.at[axis] + tap.at[axis] + (axis < 2 ? own[axis] : 0);
       data += at[axis] * windows.axes[axis].stride;
     }
     const auto within = [&](int axis, int further) {
       return axis >= shape.conv.rank || uint32_t(at[axis] + further) < uint32_t(windows.axes[axis].extent);
     };
-    unsigned char* const to = memory_ + own * pixel_bytes + lane % pixel_lanes * sizeof(Chunk);
+    unsigned char* const to = memory_ + offset_of(own[0], own[1]) + lane % pixel_lanes * sizeof(Chunk);
     KUKRI_UNROLL
-    for (int x = 0; x < width; x += 32 / pixel_lanes) {
-      if (x + own >= width) continue;
+    for (int x = 0; x < width; x += pass_pixels) {
+      if (x + own[0] >= width || own[1] >= pass_lines) continue;
       const bool inside = channel < windows.channels && within(0, x) && within(2, 0);
       const T* from = data + x * windows.axes[0].stride;
       KUKRI_UNROLL
-      for (int y = 0; y < height; ++y, from += windows.axes[1].stride)
-        arch::copy_async(to + offset_of(x, y), from, inside && within(1, y) ? sizeof(Chunk) : 0);
+      for (int y = 0; y < height; y += pass_lines, from += pass_lines * windows.axes[1].stride) {
+        if (y + pass_lines <= height || y + own[1] < height)
+          arch::copy_async(to + offset_of(x, y), from, inside && within(1, y) ? sizeof(Chunk) : 0);
+      }
     }
   }
 
-  /// Waits for every halo that the warp has requested.
+  /// Waits for the halos that the warp has requested, but for those of its last `pending` calls.
+  template <int pending = 0>
   KUKRI_DEVICE static void await() {
     arch::copy_async_commit();
-    arch::copy_async_wait<0>();
+    arch::copy_async_wait<pending>();
     arch::sync_warp();  // Orders the other lanes' copies before this one's reads.
   }
 

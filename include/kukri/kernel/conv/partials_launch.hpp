@@ -5,13 +5,13 @@
 
 namespace kukri {
 
-/// Blocks count 32 columns first, then the halos of a filter, then the pieces.
+/// Blocks count tiles of columns first, then the halos of a filter, then the pieces.
 struct PartialsLaunch {
   static constexpr int warps = 4;
 
   const void* x = nullptr;
   const void* dy = nullptr;
-  float* partials = nullptr;  ///< Indexed by (piece, row, column), with the columns padded to whole blocks.
+  float* partials = nullptr;  ///< Indexed by (piece, row, column).
   Divisor column_blocks;
   Divisor halos;
   ConvGeometry geometry;

@@ -15,7 +15,7 @@ KUKRI_DEVICE void reorder(const ReorderLaunch& launch) {
   const bool works = index < launch.runs;
   const auto* from = static_cast<const Bits*>(launch.from);
   auto* to = static_cast<Bits*>(launch.to);
-  int channel = 0;
+  int channel = 0, line = 0;
   KUKRI_UNROLL
   for (int axis = 0; axis < ReorderLaunch::most_axes; ++axis) {
     if (axis == launch.rank) break;
@@ -25,6 +25,7 @@ KUKRI_DEVICE void reorder(const ReorderLaunch& launch) {
     from += at * along.from_stride;
     to += at * along.to_stride;
     channel += at * along.channel_step;
+    line += at * along.line_step;
   }
   from += channel * launch.channel_stride;
   arch::wait_for_previous_kernel();
@@ -33,7 +34,8 @@ KUKRI_DEVICE void reorder(const ReorderLaunch& launch) {
   Run values;
   KUKRI_UNROLL
   for (int i = 0; i < run; ++i)
-    values.elements[i] = channel + i < launch.channels ? from[i * launch.channel_stride] : Bits{};
+    values.elements[i] =
+        channel + i < launch.channels && line < launch.lines ? from[i * launch.channel_stride] : Bits{};
   *reinterpret_cast<Run*>(to) = values;
 }
 

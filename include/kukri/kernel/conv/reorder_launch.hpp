@@ -8,6 +8,7 @@ namespace kukri {
 struct ReorderAxis {
   Divisor extent;
   int channel_step = 0;
+  int line_step = 0;        ///< Lines are a second axis that may be padded.
   int64_t from_stride = 0;  ///< In elements, apart from the channels'.
   int64_t to_stride = 0;
 };
@@ -20,6 +21,7 @@ struct ReorderLaunch {
   void* to = nullptr;
   int runs = 0;
   int channels = 0;
+  int lines = 1;
   int64_t channel_stride = 0;
   int rank = 0;
   ReorderAxis axes[most_axes];
