@@ -16,6 +16,10 @@ namespace {
 using enum DType;
 using enum Order;
 
+int stack_bytes(const std::string& log) {
+  return std::stoi(log.substr(log.rfind(' ', log.find(" bytes stack frame") - 1)));
+}
+
 /// Assembles the `count` likeliest different kernels of each call. The multistage kernel's largest tiles fill
 /// the register file, and may keep a few values on the stack.
 void expect_clean(const std::vector<Gemm>& calls, size_t count, const device::Spec& gpu = device::h100()) {
@@ -38,8 +42,7 @@ void expect_clean(const std::vector<Gemm>& calls, size_t count, const device::Sp
   for (const jit::Source& source : sources) {
     const std::string log = jit::compile(source, {.arch = gpu.arch}).log;
     if (source.text.find("MultistageMainloop") != std::string::npos) {
-      const size_t frame = log.find(" bytes stack frame");
-      EXPECT_LE(std::stoi(log.substr(log.rfind(' ', frame - 1))), 128) << source.name;
+      EXPECT_LE(stack_bytes(log), 128) << source.name;
       continue;
     }
     EXPECT_THAT(log, ::testing::HasSubstr(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"))
@@ -119,6 +122,36 @@ Gemm fused(DType type) {
             const Expr y = relu(acc + shaped({3072}));
             return outputs(store(shaped({4096, 3072}), y), store(shaped({4096}, f32), logsumexp(y, 1)));
           }};
+}
+
+/// Direct kernels fill the register file, and a strided input gradient's producer keeps one word on the
+/// stack.
+TEST(Assembly, Convolutions) {
+  const auto last = [](const Axes& shape) {
+    return View(nullptr, bf16, shape, channels_last_strides(shape));
+  };
+  std::vector<jit::Source> sources;
+  const auto add = [&](const Axes& x_shape, const Axes& w_shape, const Geometry& geometry) {
+    const View x = last(x_shape), w = last(w_shape), y = last(result_shape({.geometry = geometry}, x, w));
+    for (const Gemm& call :
+         {conv_call(Pass::forward, x, w, y, geometry), conv_call(Pass::input_grad, y, w, x, geometry),
+          conv_call(Pass::weight_grad, x, y, w, geometry)}) {
+      const plan::Problem problem = problem_of(call);
+      for (const jit::Source& source :
+           plan::sources_of(problem, plan::choose(problem, device::h100(), {}).kernel)) {
+        if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+      }
+    }
+  };
+  add({128, 128, 56, 56}, {128, 128, 3, 3}, {.stride = 2, .padding = 1});
+  add({128, 3, 224, 224}, {64, 3, 7, 7}, {.stride = 2, .padding = 3});
+  add({64, 96, 4096}, {96, 1, 5}, {.padding = 2, .groups = 96});
+  jit::compile_all(sources, {});
+  for (const jit::Source& source : sources) {
+    const std::string log = jit::compile(source, {}).log;
+    EXPECT_LE(stack_bytes(log), 64) << source.name;
+    EXPECT_THAT(log, ::testing::Not(::testing::HasSubstr("C75"))) << source.name;
+  }
 }
 
 TEST(Assembly, Volta) {

@@ -72,6 +72,11 @@ TEST(Convolution, WideLayersLoadByTma) {
   }
 }
 
+TEST(Convolution, TmaPadsChannelsToWholeBoxes) {
+  const Layer layer{{2, 104, 37}, {40, 104, 3}, {.padding = 3, .dilation = 2}};
+  for (const Pass pass : all_passes) EXPECT_TRUE(LayerPass(layer, pass).matches(on_device(small_tile)));
+}
+
 TEST(Convolution, DirectKernelsServeNarrowGroupsAndFewChannels) {
   const std::vector<std::pair<Layer, Format>> layers{
       {{{2, 44, 13, 10}, {44, 1, 3, 5}, {.stride = {2, 1}, .padding = 2, .groups = 44}}, Format::first},

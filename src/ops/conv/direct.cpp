@@ -24,15 +24,12 @@ int most_warp_bytes(const device::Spec& device) {
 }
 
 /// The channels of a group, and the instructions that suit them.
-std::optional<DirectShape> shape_for_channels(const ConvSizes& sizes, const device::Spec& device,
-                                              const Factor& image) {
+std::optional<DirectShape> shape_for_channels(const ConvSizes& sizes, plan::Atom atom, const Factor& image) {
   const bool backward = sizes.pass == Pass::input_grad;
   const int inputs = backward ? sizes.filters : sizes.channels,
             outputs = backward ? sizes.channels : sizes.filters;
   const bool narrow = image.type == DType::f16 || image.type == DType::bf16;
-  const std::string arch = sizes.config.arch.value_or("");
-  const bool has_mma = narrow && device.arch >= 80 && arch != "sm70" && arch != "sm75" &&
-                       sizes.config.precision != Precision::fma;
+  const bool has_mma = narrow && (atom == plan::Atom::wgmma || atom == plan::Atom::ampere);
   DirectShape shape{.inputs = inputs,
                     .outputs = outputs,
                     .element_bytes = bytes_of(image.type),
@@ -173,8 +170,8 @@ void reorder_filter(DirectForm& form) {
 
 }  // namespace
 
-std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec& device, ConvShape conv,
-                                      const Factor& image, const Factor& other) {
+std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec& device, plan::Atom atom,
+                                      ConvShape conv, const Factor& image, const Factor& other) {
   const Config& config = sizes.config;
   const bool asks_for_blocks =
       config.consumers ? *config.consumers != Consumers::warp
@@ -182,7 +179,7 @@ std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec
   const bool for_weights = sizes.pass == Pass::weight_grad;
   if (asks_for_blocks || config.repack == false || (!for_weights && other.bytes() > largest_filter_bytes))
     return std::nullopt;
-  auto shape = shape_for_channels(sizes, device, image);
+  auto shape = shape_for_channels(sizes, atom, image);
   if (!shape) return std::nullopt;
   shape->conv = {.rank = conv.rank, .by_phases = conv.by_phases};
   DirectForm form{*shape, {image, other}};

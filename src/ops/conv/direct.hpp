@@ -14,8 +14,8 @@ struct DirectForm {
 };
 
 /// The factors have the windows of the implicit product.
-std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec& device, ConvShape conv,
-                                      const Factor& image, const Factor& other);
+std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec& device, plan::Atom atom,
+                                      ConvShape conv, const Factor& image, const Factor& other);
 
 /// Into how many pieces a direct weight gradient cuts its patches, to fill the GPU once.
 int count_pieces(const plan::Convolution& convolution, int sms);

@@ -21,6 +21,7 @@ using Role = Argument::Role;
 constexpr int fewest_image_rows = 32;
 /// Shorter runs of channels cost a loader more than a copy does.
 constexpr int shortest_run_bytes = 8;
+constexpr double most_padding = 1.6;
 
 Divisor divisor(int64_t value) { return Divisor::of(static_cast<int>(std::max<int64_t>(value, 1))); }
 
@@ -58,7 +59,9 @@ class Lowering {
     identify();
     const bool multiplies = !ignores_product && result_.flops > 0;
     place_windows(multiplies);
-    if (const auto form = multiplies ? direct_form(sizes_, device, shape(), image_, other_) : std::nullopt) {
+    if (multiplies) atom_ = plan::instructions_for(problem_, device, sizes_.config).atom;
+    if (const auto form =
+            multiplies ? direct_form(sizes_, device, atom_, shape(), image_, other_) : std::nullopt) {
       lower_directly(*form, std::min(device.sms, sizes_.config.max_sms.value_or(device.sms)));
     } else {
       lower_implicitly(multiplies);
@@ -273,8 +276,19 @@ class Lowering {
       const int few = std::max<int>(std::bit_ceil<unsigned>(image_.channels), 4 / bytes_of(image_.type));
       reorder(0, image_, round_up(image_.channels, std::min(few, image_.chunk_elements())));
     }
-    record(0, image_, image_.channels, pixel_stride(), image_.channel_stride);
-    return image_.channels;
+    const int pitch = pixel_stride() ? image_.channels : window_pitch();
+    record(0, image_, pitch, pixel_stride(), image_.channel_stride);
+    return pitch;
+  }
+
+  /// TMA takes whole boxes of one tap, and is enough faster than threads to be worth some zeros.
+  int window_pitch() const {
+    const int channels = image_.channels, box = 8 * image_.chunk_elements(), padded = round_up(channels, box);
+    // In the weight gradient a box is as wide as the tile allows.
+    const bool pads = atom_ == plan::Atom::wgmma && sizes_.groups == 1 &&
+                      image_.aligned_run() == image_.chunk_elements() && padded <= most_padding * channels &&
+                      !(for_weights_ && channels % (box / 2) == 0);
+    return pads ? padded : channels;
   }
 
   /// dy, in the weight gradient.
@@ -327,6 +341,7 @@ class Lowering {
   const ConvSizes& sizes_;
   plan::Problem& problem_;
   bool for_weights_;
+  plan::Atom atom_ = plan::Atom::fma;
   Factor image_;  ///< x, or dy in the input gradient.
   Factor other_;
   plan::Convolution result_;

@@ -128,7 +128,7 @@ class Checker {
   /// The product's rows and its K are each an array's axes but one, with some padding.
   void check_count(const Axes& shape) const {
     const bool weight = shape == w_;
-    double count = weight ? double(std::max(sizes_.channels, sizes_.filters)) + 16 : sizes_.images;
+    double count = weight ? double(std::max(sizes_.channels, sizes_.filters)) + 128 : sizes_.images;
     for (int axis = shape.size() - sizes_.rank; axis < shape.size(); ++axis) count *= double(shape[axis]);
     if (count > ops::most_extent) {
       refuse("an array of shape {} has more than {} {}. Split it into several calls.", to_string(shape),

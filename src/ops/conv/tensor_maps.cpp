@@ -47,9 +47,10 @@ int largest_offset(const plan::Convolution& convolution, int axis) {
 
 bool suits_tensor_map(const plan::Convolution& convolution, int array, int element_bytes) {
   const Windows& windows = convolution.geometry.factors[array];
-  // Boxes under 128 bytes wide are slow, and so is zero fill.
-  if (windows.channels != windows.pitch.value || windows.channels * element_bytes % 128 != 0) return false;
-  if (windows.groups > 1 && windows.group_stride != windows.channels * windows.channel_stride) return false;
+  // Past a group's last channel, a box must find the tensor's end or the next tap, and not another group.
+  if (windows.groups > 1 && (windows.channels != windows.pitch.value ||
+                             windows.group_stride != windows.channels * windows.channel_stride))
+    return false;
   const device::TensorMapSpec spec = tensor_of(convolution, array, element_bytes);
   for (int axis = 1; axis < spec.rank; ++axis) {
     if (spec.stride_bytes.at(axis) <= 0 || spec.stride_bytes.at(axis) >= int64_t{1} << 40) return false;
