@@ -6,6 +6,8 @@ import dataclasses
 import random
 from pathlib import Path
 
+from bench.layers import Layer
+
 
 @dataclasses.dataclass(frozen=True)
 class Family:
@@ -38,6 +40,11 @@ FAMILIES = {
     "fp64": Family("cuBLASLt", 1.00, 0.95, dtype="float64"),
     "fp32-small": Family("torch.mm", None, 1.0, dtype="float32"),
     "sm80": Family("cuBLASLt", 0.60, 0.55, arch="sm80", shapes_of="large"),
+    "conv": Family("cuDNN", 1.10, 0.95),
+    "conv-stem": Family("cuDNN", 3.0, 2.0),
+    "conv-grouped": Family("cuDNN", 2.0, 1.2),
+    # Channels first, 1-D and 3-D.
+    "conv-other": Family("cuDNN", None, 1.0),
     # Random extents and storage orders.
     "survey": Family("torch.mm", None, 0.9),
 }
@@ -60,9 +67,12 @@ class Case:
     a_m_major: bool = False
     b_n_major: bool = False
     epilogue: str | None = None
+    layer: Layer | None = None  # A convolution, which then stands in for all the above.
 
     @staticmethod
     def parse(family: str, text: str) -> Case:
+        if FAMILIES[family].peer == "cuDNN":
+            return Case(family, 0, 0, 0, layer=Layer.parse(text))
         extents, *words = text.split()
         m, n, k = map(int, extents.split("x"))
         case = Case(family, m, n, k)
@@ -78,6 +88,8 @@ class Case:
         return case
 
     def __str__(self) -> str:
+        if self.layer:
+            return str(self.layer)
         words = {
             f"{self.m}x{self.n}x{self.k}": True,
             f"batch={self.batch}": self.batch > 1,
@@ -119,6 +131,8 @@ def _any_case(generator: random.Random) -> Case:
 
 def _similar_case(model: Case, generator: random.Random) -> Case:
     """Each extent moves by up to 1.5 times either way, and stays as aligned, or as odd, as it was."""
+    if model.layer:
+        return dataclasses.replace(model, layer=model.layer.similar(generator))
 
     def move(extent: int) -> int:
         unit = min(extent & -extent, 64)

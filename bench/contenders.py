@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 import kukri
-from bench import cublaslt
+from bench import convolutions, cublaslt
 from bench.cases import FAMILIES, Case
 from bench.settings import Settings
 from bench.timing import Contender
@@ -17,8 +17,13 @@ from bench.workload import Arrays, Workload
 
 
 def kukri_call(workload: Workload, config: kukri.Config | None = None) -> Contender:
+    layer = workload.case.layer
+    function: Callable[..., object] = (
+        functools.partial(convolutions.in_kukri, layer) if layer else kukri.matmul
+    )
+
     def run(arrays: Arrays) -> Sequence[Tensor]:
-        kukri.matmul(**workload.kukri_arguments(arrays, config))
+        function(**workload.kukri_arguments(arrays, config))
         return arrays.out
 
     return run
@@ -56,6 +61,8 @@ def compile_modes(case: Case, settings: Settings) -> tuple[str, ...]:
 
 def variants(peer: str, workload: Workload, settings: Settings) -> dict[str, Contender]:
     """The peer's ways to run a case, by name. The fastest stands for it."""
+    if layer := workload.case.layer:
+        return {peer: lambda arrays: (convolutions.in_torch(layer, arrays.a, arrays.b, arrays.out[0]),)}
     if peer == "cuBLASLt":
         product = cublaslt.Product(workload.case)
         return {

@@ -26,7 +26,7 @@ _HEAT_ROUNDS = 5  # To choose among a peer's variants.
 
 def swept_configs(workload: Workload, settings: Settings) -> list[kukri.Config]:
     """The Configs that the user gave, and the planner's likeliest."""
-    candidates = kukri.explain(**workload.kukri_arguments(workload.sets[0])).candidates
+    candidates = kukri.explain(workload.describe(workload.sets[0])).candidates
     return [*settings.configs, *(candidate.config for candidate in candidates[: settings.top])]
 
 
@@ -37,7 +37,9 @@ class Measurement:
         self._workload = workload
         self._settings = settings
         self._first = workload.sets[0]
-        self._reference = Reference(self._first, workload.case.epilogue, workload.family.precision)
+        self._reference = Reference(
+            self._first, workload.case.epilogue, workload.family.precision, workload.case.layer
+        )
         self._graphs: dict[str, Graph] = {}
         self._result = Result(workload.case.family, str(workload.case))
 
@@ -88,7 +90,7 @@ class Measurement:
         return self._capture(contender)
 
     def _plan(self, config: kukri.Config | None) -> Swept:
-        plan = kukri.explain(**self._workload.kukri_arguments(self._first, config)).candidates[0]
+        plan = kukri.explain(self._workload.describe(self._first, config)).candidates[0]
         return Swept(format_config(plan.config), plan.kernel, 1e6 * plan.seconds)
 
     def _enter_kukri(self) -> None:
@@ -119,7 +121,7 @@ class Measurement:
         return fastest, variants[fastest]
 
     def _enter_tuned(self) -> None:
-        winner = kukri.tune(**self._workload.kukri_arguments(self._first), progress=False).candidates[0]
+        winner = kukri.tune(self._workload.describe(self._first), progress=False).candidates[0]
         kukri.clear_tuning()  # Of this run's own store: the other columns are the planner's choices.
         self._graphs["tuned"] = self._check_and_capture(contenders.kukri_call(self._workload, winner.config))
 

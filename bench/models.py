@@ -1,9 +1,10 @@
-"""Whole steps of unmodified, randomly initialised transformers, before and after kukri.torch.accelerate."""
+"""Whole steps of unmodified, randomly initialised models, before and after kukri.torch.accelerate."""
 
 from __future__ import annotations
 
 import copy
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ Step = Callable[[], Tensor]
 # A loss is a mean over thousands of tokens.
 _MOST_LOGIT_ERROR = 2**-4
 _MOST_LOSS_ERROR = 2**-8
+_MOST_IMAGE_LOSS_ERROR = 2**-6  # A mean over only 128 images.
 
 # The shapes of Llama 3 8B, with a quarter of its layers.
 _LLAMA = {
@@ -35,14 +37,17 @@ _LLAMA = {
 }
 
 
-def training_step(model: Any, tokens: Tensor) -> Step:
-    """Forward under autocast, backward, and AdamW. Gives the loss."""
+def training_step(model: Any, inputs: Tensor, labels: Tensor | None = None) -> Step:
+    """Forward under autocast, backward, and AdamW. Gives the loss. Tokens are their own labels."""
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        with torch.autocast(tokens.device.type, torch.bfloat16):
-            loss = model(tokens, labels=tokens, use_cache=False).loss
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            if labels is None:
+                loss = model(inputs, labels=inputs, use_cache=False).loss
+            else:
+                loss = torch.nn.functional.cross_entropy(model(inputs), labels)
         loss.backward()
         optimizer.step()
         # Waiting for the loss keeps the host's time for one step out of the next contender's.
@@ -120,7 +125,7 @@ def _gpt2(settings: Settings) -> Row:
     config = transformers.GPT2Config(attn_pdrop=0.0, embd_pdrop=0.0, resid_pdrop=0.0)
     with torch.device("cuda"):
         model, tokens = transformers.GPT2LMHeadModel(config), torch.randint(config.vocab_size, (8, 1024))
-    make_step = functools.partial(training_step, tokens=tokens)
+    make_step = functools.partial(training_step, inputs=tokens)
     return _race(
         "GPT-2 training, 8x1024 tokens, eager",
         model,
@@ -147,6 +152,16 @@ def _llama(batch: int, settings: Settings) -> Row:
     )
 
 
+def _vision(name: str, target: float, settings: Settings) -> Row:
+    torch.backends.cudnn.benchmark = True
+    with torch.device("cuda"):
+        model = importlib.import_module("timm").create_model(name).to(memory_format=torch.channels_last)
+        images = torch.randn(128, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+        make_step = functools.partial(training_step, inputs=images, labels=torch.randint(1000, (128,)))
+    goals = (_MOST_IMAGE_LOSS_ERROR, target)
+    return _race(f"{name} training, 128 images, eager", model, make_step, False, goals, settings.rounds)
+
+
 def report(settings: Settings, record: dict[str, Any]) -> bool:
     """Prints a row for each step, adds it to `record`, and returns whether all results matched torch's."""
     torch.manual_seed(0)
@@ -154,7 +169,9 @@ def report(settings: Settings, record: dict[str, Any]) -> bool:
     print(f"card: {torch.cuda.get_device_name()}")
     print(f"{'case':<42}{'kukri ms':>9}{'torch ms':>9}{'error':>9}  ratio")
     rows: list[Row] = record.setdefault("models", [])
-    for measure in (_gpt2, functools.partial(_llama, 1), functools.partial(_llama, 16)):
+    decoders = [functools.partial(_llama, batch) for batch in (1, 16)]
+    vision = [functools.partial(_vision, *goal) for goal in (("resnet50", 1.05), ("convnext_tiny", 1.15))]
+    for measure in (_gpt2, *decoders, *vision):
         row = measure(settings)
         ratio = verdict(row.torch_ms / row.kukri_ms, row.target)
         failure = "" if row.error <= row.most_error else "  FAILED to match torch"

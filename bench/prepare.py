@@ -28,9 +28,9 @@ def compile_kukri(cases: Sequence[Case], settings: Settings) -> int:
         with contextlib.suppress(ValueError):
             for config in (None, *swept_configs(workload, settings)):
                 with contextlib.suppress(ValueError):
-                    arguments = workload.kukri_arguments(arrays, config)
-                    kukri.explain(**arguments)  # One refusal would stop the whole compile.
-                    calls.append(kukri.describe(**arguments))
+                    call = workload.describe(arrays, config)
+                    kukri.explain(call)  # One refusal would stop the whole compile.
+                    calls.append(call)
     with contextlib.suppress(RuntimeError):
         return len(set(kukri.compile(calls)))
     return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +12,10 @@ import torch
 from torch import Tensor
 
 import kukri
+from bench import convolutions
 from bench.cases import FAMILIES, Case
 from bench.epilogues import EPILOGUES
+from bench.layers import Layer
 
 ROTATED_BYTES = 200e6
 """Four times an H100's L2."""
@@ -77,6 +80,8 @@ class Workload:
         batch = (case.batch,) if case.batch > 1 else ()
         a, b = (*batch, case.m, case.k), (*batch, case.k, case.n)
         named = {"bias": (case.n,), "residual": (*batch, case.m, case.n)}
+        if case.layer:
+            a, b, named["residual"] = case.layer.shapes()
         operands = [named[name] for name in self.epilogue.operands]
         inputs = [a, b, *operands]
         results = self._result_types(named["residual"], operands)
@@ -92,12 +97,15 @@ class Workload:
         self.sets = [
             Arrays(
                 pool.take(a, transposed=case.a_m_major),
-                pool.take(b, transposed=not case.b_n_major),
+                pool.take(b, transposed=not case.b_n_major and not case.layer),
                 tuple(map(pool.take, operands)),
                 tuple(arrays[index % self.output_sets] for arrays in outputs),
             )
             for index in range(count)
         ]
+        if case.layer:
+            lay = functools.partial(convolutions.in_format, case.layer)
+            self.sets = [Arrays(lay(one.a), lay(one.b), (), (lay(one.out[0]),)) for one in self.sets]
 
     def _result_types(self, product: tuple[int, ...], operands: list[tuple[int, ...]]) -> tuple[Tensor, ...]:
         return self.epilogue.in_torch(
@@ -116,6 +124,11 @@ class Workload:
             arguments["epilogue"] = lambda *products: self.epilogue.in_kukri(*products, *arrays.operands)
         return arguments
 
+    def describe(self, arrays: Arrays, config: kukri.Config | None = None) -> kukri.Call:
+        arguments = self.kukri_arguments(arrays, config)
+        layer = self.case.layer
+        return convolutions.describe(layer, **arguments) if layer else kukri.describe(**arguments)
+
 
 def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
     """TF32 holds bf16 values exactly. The setting is restored because it is in torch.compile's cache key."""
@@ -130,10 +143,19 @@ def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
 class Reference:
     """The results for one set of arrays: in fp32 for bf16 inputs, else in fp64."""
 
-    def __init__(self, arrays: Arrays, epilogue_name: str | None, precision: str | None = None) -> None:
+    def __init__(
+        self,
+        arrays: Arrays,
+        epilogue_name: str | None,
+        precision: str | None = None,
+        layer: Layer | None = None,
+    ) -> None:
         epilogue = EPILOGUES[epilogue_name]
         a, b = arrays.a, arrays.b
-        product = _product_in_fp32(a, b) if a.dtype == torch.bfloat16 else a.double() @ b.double()
+        if layer:
+            product = convolutions.in_torch(layer, a.float(), b.float(), arrays.out[0].float())
+        else:
+            product = _product_in_fp32(a, b) if a.dtype == torch.bfloat16 else a.double() @ b.double()
         tolerance = _TOLERANCES["tf32" if precision == "tf32" else a.dtype]
         self._ranked = epilogue.ranks(product, *arrays.operands) if epilogue.ranks else None
         self._expected = self._as_values(epilogue.in_torch(product, *arrays.operands))

@@ -3,31 +3,11 @@
 //   nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude examples/gather_gemm.cu && ./a.out
 //   nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude examples/gather_gemm.cu && ./a.out
 #include <cuda.h>
-#include <cuda_runtime.h>
-
-#include <cstdio>
-#include <cstdlib>
 
 #include "gather_gemm_problem.hpp"
+#include "runtime.hpp"
 
 using namespace example;
-
-void check(bool succeeded, const char* failure) {
-  if (succeeded) return;
-  std::fprintf(stderr, "%s\n", failure);
-  std::exit(1);
-}
-
-void check(cudaError_t status) { check(status == cudaSuccess, cudaGetErrorString(status)); }
-
-/// The copy lasts as long as the program.
-template <class T>
-T* upload(const std::vector<T>& host) {
-  T* copy = nullptr;
-  check(cudaMalloc(&copy, host.size() * sizeof(T)));
-  check(cudaMemcpy(copy, host.data(), host.size() * sizeof(T), cudaMemcpyHostToDevice));
-  return copy;
-}
 
 /// For a packed row-major matrix. The runtime finds the driver's function, so there is no libcuda to link.
 arch::TensorMap encode(bfloat16* matrix, int rows, int columns, TileFormat box) {

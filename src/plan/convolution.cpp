@@ -35,9 +35,13 @@ Side windowed_side(const Problem& problem, const KernelChoice& choice, int array
 }
 
 bool strains_producer(const Problem& problem, const Kernel& kernel) {
-  if (kernel.rows.run == 0 && kernel.columns.run == 0) return false;
+  if ((kernel.rows.run == 0 && kernel.columns.run == 0) || kernel.block.loads_by_threads()) return false;
   const ConvShape& shape = problem.convolution->shape;
   const TileFormat b = kernel.block.b.format.whole();
+  // The weight gradient keeps a tap for each box.
+  if (kernel.block.producer_registers() >= 40)
+    return kernel.columns.run > 0 && problem.convolution->pass == Pass::weight_grad &&
+           b.columns > 5 * b.slab_columns();
   return shape.batch_rank() > 0 || shape.rank > 2 || problem.convolution->pass == Pass::weight_grad ||
          b.columns > 3 * b.slab_columns();
 }

@@ -55,7 +55,7 @@ int64_t matrices_in_group(const Problem& problem);
 
 Side windowed_side(const Problem& problem, const KernelChoice& choice, int array, OperandFormat format);
 
-/// Whether finding the windows takes more than the 24 registers that the largest tiles leave a producer.
+/// Whether finding the windows takes more registers than the tile leaves its producer.
 bool strains_producer(const Problem& problem, const Kernel& kernel);
 
 /// Whether FoldedRowStore can write the array.

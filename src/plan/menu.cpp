@@ -79,7 +79,7 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
       (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns() ||
        (kernel.tile.m == 256 && (!kernel.block.a.format.k_major || problem.steps.size() > 2))))
     return false;
-  if (kernel.block.producer_registers() < 40 && strains_producer(problem, kernel)) return false;
+  if (strains_producer(problem, kernel)) return false;
   const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
   return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;
 }

@@ -13,7 +13,7 @@ from bench import cases, contenders, report
 from bench.cases import FAMILIES, Case
 from bench.epilogues import EPILOGUES
 from bench.results import Result, Swept
-from bench.settings import format_config, parse_config
+from bench.settings import Settings, format_config, parse_config
 from bench.workload import ROTATED_BYTES, Pool, Reference, Workload
 from support import DEVICE, run_python
 
@@ -67,6 +67,21 @@ def test_a_family_sets_its_type_and_mainloop(family):
     kernel = kukri.explain(**workload.kukri_arguments(arrays)).candidates[0].kernel
     assert {"fp32": "fma", "tf32": "tf32", "fp64": "dmma", "sm80": "m16n8k16"}[family] in kernel
     Reference(arrays, None, workload.family.precision).check(contenders.kukri_call(workload)(arrays))
+
+
+@pytest.mark.parametrize("direction", ["fprop", "dgrad", "wgrad"])
+def test_a_convolution_agrees_with_its_peer(direction):
+    case = Case.parse("conv", f"{direction} n=2 c=64 hw=6 k=64 filter=3 stride=2 groups=1")
+    workload = Workload(case, Pool(DEVICE), most_sets=1)
+    arrays = workload.sets[0]
+    assert all(x.stride(1) == 1 for x in (arrays.a, arrays.b, *arrays.out))
+    assert "conv" in kukri.explain(workload.describe(arrays)).candidates[0].kernel
+    reference = Reference(arrays, None, layer=case.layer)
+    for contender in (
+        contenders.kukri_call(workload),
+        *contenders.variants("cuDNN", workload, Settings()).values(),
+    ):
+        reference.check(contender(arrays))
 
 
 def test_a_config_survives_its_text():

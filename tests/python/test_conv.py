@@ -10,7 +10,7 @@ from torch import nn
 from torch.nn import functional
 
 import kukri
-from kukri._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, describe_conv
+from kukri import conv, conv_input_grad, conv_transpose, conv_weight_grad, describe_conv
 from support import DEVICE, assert_equal, integers
 from test_torch import assert_same_gradients
 

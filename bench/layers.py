@@ -1,0 +1,73 @@
+"""A convolution's case, written as in shapes.tsv: "fprop n=128 c=64 hw=56 k=64 filter=3 stride=1 groups=1"."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+
+Shape = tuple[int, ...]
+
+_EXTENT_NAMES = ("w", "hw", "dhw")
+_FIRST = "channels-first"
+
+
+@dataclasses.dataclass(frozen=True)
+class Layer:
+    """One pass. Every spatial axis has the same extent, and is padded by half the filter."""
+
+    direction: str
+    n: int
+    c: int
+    rank: int
+    extent: int
+    k: int
+    filter: int
+    stride: int = 1
+    groups: int = 1
+    channels_first: bool = False
+
+    @staticmethod
+    def parse(text: str) -> Layer:
+        direction, *words = text.split()
+        fields = {name: int(value) for name, value in (word.split("=") for word in words if word != _FIRST)}
+        (name,) = fields.keys() & _EXTENT_NAMES
+        extent = fields.pop(name)
+        return Layer(
+            direction,
+            rank=1 + _EXTENT_NAMES.index(name),
+            extent=extent,
+            channels_first=_FIRST in words,
+            **fields,
+        )
+
+    def __str__(self) -> str:
+        text = (
+            f"{self.direction} n={self.n} c={self.c} {_EXTENT_NAMES[self.rank - 1]}={self.extent} k={self.k} "
+            f"filter={self.filter} stride={self.stride} groups={self.groups}"
+        )
+        return f"{text} {_FIRST}" if self.channels_first else text
+
+    def geometry(self) -> dict[str, int]:
+        return {"stride": self.stride, "padding": self.filter // 2, "groups": self.groups}
+
+    def shapes(self) -> tuple[Shape, Shape, Shape]:
+        """Those of the pass's two factors, and of its result."""
+        outputs = (self.extent + self.filter // 2 * 2 - self.filter) // self.stride + 1
+        x = (self.n, self.c, *[self.extent] * self.rank)
+        w = (self.k, self.c // self.groups, *[self.filter] * self.rank)
+        y = (self.n, self.k, *[outputs] * self.rank)
+        return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (x, y, w)}[self.direction]
+
+    def similar(self, generator: random.Random) -> Layer:
+        """Batch, extent and channels move by up to 1.5 times. Groups keep their width, and a stem its inputs."""
+
+        def move(value: int, unit: int = 1) -> int:
+            return unit * max(1, round(value / unit * 1.5 ** generator.uniform(-1, 1)))
+
+        moved = dataclasses.replace(self, n=move(self.n), extent=move(self.extent, self.stride))
+        if self.groups > 1:
+            groups = move(self.groups, 8)
+            return dataclasses.replace(
+                moved, c=self.c // self.groups * groups, k=self.k // self.groups * groups, groups=groups
+            )
+        return dataclasses.replace(moved, c=move(self.c, 32) if self.c >= 32 else self.c, k=move(self.k, 32))
