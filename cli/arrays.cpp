@@ -22,8 +22,8 @@ struct NpyType {
   DType type;
 };
 
-// NumPy has no bfloat16 of its own, and saves ml_dtypes' as two opaque bytes.
-constexpr std::array<NpyType, 10> npy_types{{{"f2", DType::f16},
+// NumPy has no bfloat16 or FP8 of its own, and saves ml_dtypes' as opaque bytes.
+constexpr std::array<NpyType, 15> npy_types{{{"f2", DType::f16},
                                              {"V2", DType::bf16},
                                              {"f4", DType::f32},
                                              {"f8", DType::f64},
@@ -32,7 +32,12 @@ constexpr std::array<NpyType, 10> npy_types{{{"f2", DType::f16},
                                              {"i2", DType::i16},
                                              {"i4", DType::i32},
                                              {"i8", DType::i64},
-                                             {"b1", DType::boolean}}};
+                                             {"b1", DType::boolean},
+                                             {"c8", DType::c64},
+                                             {"c16", DType::c128},
+                                             {"V1", DType::e4m3},
+                                             {"V1", DType::e5m2},
+                                             {"f1", DType::e5m2}}};
 
 Axes fortran_strides(const Axes& shape) {
   Axes strides;
@@ -44,16 +49,21 @@ Axes fortran_strides(const Axes& shape) {
   return strides;
 }
 
-View describe(const NpyArray& file) {
+View describe(const NpyArray& file, std::optional<DType> given) {
   const auto* known = std::ranges::find(npy_types, file.type, &NpyType::code);
   if (known == npy_types.end()) {
     throw std::invalid_argument(
         fmt::format("its elements are of type '{}'. Convert them with astype to float16, float32 or float64.",
                     file.type));
   }
+  const bool opaque = file.type == "V1";
+  if (opaque && given != DType::e4m3 && given != DType::e5m2)
+    throw std::invalid_argument(
+        "its elements are opaque bytes. For a factor in FP8, give --dtype e4m3 or --dtype e5m2.");
   Axes shape;
   for (const int64_t extent : file.shape) shape.push_back(extent);
-  return {nullptr, known->type, shape, file.fortran_order ? fortran_strides(shape) : packed_strides(shape)};
+  return {nullptr, opaque ? given.value_or(known->type) : known->type, shape,
+          file.fortran_order ? fortran_strides(shape) : packed_strides(shape)};
 }
 
 }  // namespace
@@ -66,12 +76,13 @@ int64_t element_count(const Axes& shape) {
 
 int64_t byte_count(const View& array) { return element_count(array.shape) * bytes_of(array.dtype); }
 
-double element(const View& array, int64_t offset) {
-  return base::with_type(
-      array.dtype, [&]<class T>(T) { return convert<double>(static_cast<const T*>(array.data)[offset]); });
+Complex<double> element(const View& array, int64_t offset) {
+  return base::with_type(array.dtype, [&]<class T>(T) {
+    return convert<Complex<double>>(static_cast<const T*>(array.data)[offset]);
+  });
 }
 
-void set_element(const View& array, int64_t offset, double value) {
+void set_element(const View& array, int64_t offset, Complex<double> value) {
   base::with_type(array.dtype, [&]<class T>(T) { static_cast<T*>(array.data)[offset] = convert<T>(value); });
 }
 
@@ -97,7 +108,9 @@ View HostMemory::random(const View& array, double deviation, uint64_t seed) {
     std::mt19937_64 generator(seed);
     std::normal_distribution<double> normal(0, deviation);
     std::vector<T> pool(pool_size);
-    std::generate(pool.begin(), pool.end(), [&] { return convert<T>(normal(generator)); });
+    std::generate(pool.begin(), pool.end(), [&] {
+      return convert<T>(Complex<double>{normal(generator), is_complex<T> ? normal(generator) : 0});
+    });
     base::parallel_for(ceil_div(count, run), [&](int64_t index) {
       std::mt19937_64 picker(((seed + 1) << 32) + index);
       std::generate_n(static_cast<T*>(filled.data) + index * run, std::min(run, count - index * run),
@@ -109,16 +122,21 @@ View HostMemory::random(const View& array, double deviation, uint64_t seed) {
 
 View HostMemory::converted(const View& array, DType type) {
   if (array.dtype == type) return array;
+  if (is_complex_type(array.dtype) && !is_complex_type(type)) {
+    throw std::invalid_argument(
+        fmt::format("--dtype = {} would drop the imaginary parts of a file of {}. Leave it out.",
+                    name_of(type), name_of(array.dtype)));
+  }
   const View copy = allocate({nullptr, type, array.shape, array.strides});
   const int64_t count = element_count(array.shape);
   for (int64_t at = 0; at < count; ++at) set_element(copy, at, element(array, at));
   return copy;
 }
 
-View HostMemory::load(const std::string& flag, const std::string& path) {
+View HostMemory::load(const std::string& flag, const std::string& path, std::optional<DType> given) {
   try {
     NpyArray file = parse_npy(base::read_file(path));
-    View array = describe(file);
+    View array = describe(file, given);
     array.data = blocks_.emplace_back(std::move(file.data)).data();
     return array;
   } catch (const std::invalid_argument& error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 
 #include <kukri/view.hpp>
@@ -13,8 +14,8 @@ int64_t element_count(const Axes& shape);
 /// Every array here is without gaps, so this is also the size of its memory.
 int64_t byte_count(const View& array);
 
-double element(const View& array, int64_t offset);
-void set_element(const View& array, int64_t offset, double value);
+Complex<double> element(const View& array, int64_t offset);
+void set_element(const View& array, int64_t offset, Complex<double> value);
 
 /// Owns the memory of host arrays.
 class HostMemory {
@@ -27,8 +28,8 @@ class HostMemory {
 
   View converted(const View& array, DType type);
 
-  /// The array in a .npy file. Errors name `flag`.
-  View load(const std::string& flag, const std::string& path);
+  /// The array in a .npy file. Errors name `flag`. A file does not say which FP8 it holds, so `given` must.
+  View load(const std::string& flag, const std::string& path, std::optional<DType> given = {});
 
  private:
   std::deque<std::string> blocks_;

@@ -29,7 +29,8 @@ void give_memory(const Problem& problem, Operands& operands, HostMemory& memory)
     // Scaled so that the product's elements are about 1, where activations bend.
     const bool is_b = role == Role::b || role == Role::second_b;
     const int64_t terms = is_b ? std::max<int64_t>(count_terms(problem, operands), 1) : 1;
-    array = memory.random(array, 1 / std::sqrt(terms), static_cast<uint64_t>(role));
+    const bool of_integers = !is_floating(array.dtype) && !is_complex_type(array.dtype);
+    array = memory.random(array, of_integers ? 32 : 1 / std::sqrt(terms), static_cast<uint64_t>(role));
   }
 }
 

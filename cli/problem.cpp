@@ -54,7 +54,13 @@ View as_bias(const Problem& problem, const Operands& operands) {
 Operands generated_inputs(const Problem& problem) {
   Operands operands;
   const auto add = [&](Role role, const Axes& shape) {
-    operands[role] = without_data(problem, role, problem.dtype.value_or(DType::bf16), shape);
+    const DType type = problem.dtype.value_or(DType::bf16);
+    const bool is_narrow_operand = role != Role::a && role != Role::b && bytes_of(type) == 1;
+    operands[role] = without_data(problem, role,
+                                  !is_narrow_operand  ? type
+                                  : is_floating(type) ? DType::bf16
+                                                      : DType::i32,
+                                  shape);
   };
   const auto [a, b] = factor_shapes(problem);
   add(Role::a, a);
@@ -67,11 +73,21 @@ Operands generated_inputs(const Problem& problem) {
   return operands;
 }
 
+/// With no result yet.
+Gemm bare_call(const Problem& problem, const Operands& operands) {
+  Gemm call(operands.at(Role::a), {operands.at(Role::b)}, std::vector<Store>{},
+            {.alpha = problem.alpha, .config = problem.config, .device = problem.device});
+  if (operands.contains(Role::second_b)) call.b.push_back(operands.at(Role::second_b));
+  if (operands.contains(Role::c)) call.options.c = operands.at(Role::c);
+  if (problem.beta) call.options.beta = *problem.beta;
+  if (problem.conv) call.convolution = problem.conv->convolution();
+  return call;
+}
+
 Expr result_expression(const Problem& problem, const Operands& operands) {
-  const View& a = operands.at(Role::a);
-  const View& b = operands.at(Role::b);
-  Expr value = problem.conv ? accumulator(problem.conv->convolution(), a, b) : accumulator(a, b);
-  if (operands.contains(Role::second_b)) value = silu(value) * accumulator(a, operands.at(Role::second_b), 1);
+  const Gemm call = bare_call(problem, operands);
+  Expr value = call.accumulator();
+  if (operands.contains(Role::second_b)) value = silu(value) * call.accumulator(1);
   if (operands.contains(Role::bias)) value = value + operands.at(Role::bias);
   if (!problem.activation.empty()) value = kukri::apply(problem.activation, {value});
   if (operands.contains(Role::residual)) value = value + operands.at(Role::residual);
@@ -102,7 +118,8 @@ int64_t count_terms(const Problem& problem, const Operands& operands) {
 }
 
 std::string speed_text(const Problem& problem, const Operands& operands, double seconds) {
-  const double products = operands.contains(Role::second_b) ? 2 : 1;
+  const double products =
+      (operands.contains(Role::second_b) ? 2 : 1) * (is_complex_type(operands.at(Role::a).dtype) ? 4 : 1);
   // An input gradient has as many products as its forward pass, which makes dy.
   const bool backward = problem.conv && problem.conv->pass == Pass::input_grad;
   const View& b = operands.at(Role::b);
@@ -127,25 +144,20 @@ Operands describe_operands(const Problem& problem, HostMemory& memory) {
     const View array = memory.load(
         problem.conv && is_factor ? std::string("--") + ops::factor_names(problem.conv->pass).at(size_t(role))
                                   : flag_of(role),
-        path);
+        path, is_factor ? problem.dtype : std::nullopt);
     operands[role] = is_factor && problem.dtype ? memory.converted(array, *problem.dtype) : array;
   }
   if (operands.contains(Role::bias)) operands[Role::bias] = as_bias(problem, operands);
   const Expr result = result_expression(problem, operands);
-  const DType type = problem.out_dtype.value_or(result.result_type(operands.at(Role::a).dtype));
+  const DType type = problem.out_dtype.value_or(
+      result.result_type(output_type(operands.at(Role::a), bare_call(problem, operands).options)));
   operands[Role::result] = without_data(problem, Role::result, type, result.shape());
   return operands;
 }
 
 Gemm make_call(const Problem& problem, const Operands& operands) {
-  std::vector<View> b{operands.at(Role::b)};
-  if (operands.contains(Role::second_b)) b.push_back(operands.at(Role::second_b));
-  Options options{.alpha = problem.alpha, .config = problem.config, .device = problem.device};
-  if (operands.contains(Role::c)) options.c = operands.at(Role::c);
-  if (problem.beta) options.beta = *problem.beta;
-  Gemm call(operands.at(Role::a), b,
-            outputs(store(operands.at(Role::result), result_expression(problem, operands))), options);
-  if (problem.conv) call.convolution = problem.conv->convolution();
+  Gemm call = bare_call(problem, operands);
+  call.stores = outputs(store(operands.at(Role::result), result_expression(problem, operands)));
   return call;
 }
 

@@ -107,9 +107,11 @@ void add_type_flags(CLI::App& command, Problem& problem) {
   const Group operands{command, "Operands"};
   operands.add("--dtype", "TYPE", "Of generated inputs (bf16); factors from files are rounded to it",
                problem.dtype, parse_dtype);
-  operands.add("--out-dtype", "TYPE", "Of the result (A's; fp32 or int64 for a reduction)", problem.out_dtype,
-               parse_dtype);
-  operands.add("--precision", "NAME", "fma for no tensor cores, or tf32 to let them round fp32 inputs",
+  operands.add("--out-dtype", "TYPE",
+               "Of the result (A's; bf16 for FP8, int32 for int8; fp32 or int64 for a reduction)",
+               problem.out_dtype, parse_dtype);
+  operands.add("--precision", "NAME",
+               "fma for no tensor cores, tf32 to let them round fp32 inputs, or fast for short FP8 sums",
                problem.config.precision, parse_precision);
 }
 

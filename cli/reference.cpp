@@ -66,16 +66,18 @@ int64_t offset_at(const View& array, const Axes& index) {
   return offset;
 }
 
+/// Of the real or the imaginary parts. What may follow a complex product is linear, so keeps them apart.
 class Reference {
  public:
-  Reference(const Problem& problem, const Operands& operands)
-      : problem_(problem),
+  Reference(const Problem& problem, const Operands& operands, bool imaginary)
+      : imaginary_(imaginary),
+        problem_(problem),
         operands_(operands),
         a_(operands.at(Role::a)),
         result_(operands.at(Role::result)),
         shape_(sums_shape(problem, operands)),
         run_(shape_),
-        accuracy_(a_.dtype == DType::f64 ? fp64_accuracy : fp32_accuracy) {
+        accuracy_(a_.dtype == DType::f64 || a_.dtype == DType::c128 ? fp64_accuracy : fp32_accuracy) {
     for (int axis = 0; axis < shape_.size(); ++axis) {
       if (!is_reduced(axis)) run_[axis] = 1;
     }
@@ -88,7 +90,7 @@ class Reference {
 
   void check(int64_t position) const {
     const Axes index = index_at(position, result_.shape);
-    const double got = element(result_, offset_at(result_, index));
+    const double got = at(result_, index);
     const std::vector<Bounded> run = run_for(index);
     if (problem_.reduction.starts_with("arg")) {
       // Values closer together than their errors may come out in either order.
@@ -106,6 +108,11 @@ class Reference {
   [[noreturn]] static void fail(const Axes& index, double got, const std::string& want) {
     throw std::runtime_error(
         fmt::format("wrong result: element {} is {}, and should be {}.", to_string(index), got, want));
+  }
+
+  double part(Complex<double> value) const { return imaginary_ ? value.im : value.re; }
+  double at(const View& array, const Axes& index) const {
+    return part(element(array, offset_at(array, index)));
   }
 
   Bounded plus(Bounded x, Bounded y) const {
@@ -146,16 +153,19 @@ class Reference {
     double sum = 0, squares = 0, magnitudes = 0;
     base::with_type(a_.dtype, [&]<class T>(T) {
       const auto add = [&](int64_t in_a, int64_t in_b) {
-        const double term = convert<double>(static_cast<const T*>(a_.data)[in_a]) *
-                            convert<double>(static_cast<const T*>(b.data)[in_b]);
-        sum += term;
-        squares += term * term;
-        magnitudes += std::abs(term);
+        using Wide = Either<is_complex<T>, Complex<double>, double>;
+        const Complex<double> term = convert<Wide>(static_cast<const T*>(a_.data)[in_a]) *
+                                     convert<Wide>(static_cast<const T*>(b.data)[in_b]);
+        sum += part(term);
+        squares += term.re * term.re + term.im * term.im;
+        magnitudes += std::abs(term.re) + std::abs(term.im);
       };
       if (problem_.conv) return problem_.conv->each_term(a_, b, index, add);
       const int64_t in_a = offset_at(a_, row), in_b = offset_at(b, column);
       for (int64_t k = 0; k < terms; ++k) add(in_a + k * a_step, in_b + k * b_step);
     });
+    if (a_.dtype == DType::i8 || a_.dtype == DType::u8)
+      return problem_.alpha == 1 ? Bounded{sum} : times({problem_.alpha}, {sum});
     // Tensor cores truncate the running sum once for every 16 terms, or 8 in TF32. FMA rounds it for each,
     // but to nearest, so those errors grow only as a square root. In any order, a partial sum of random terms
     // stays within a few deviations of the range from zero to the whole sum.
@@ -163,14 +173,18 @@ class Reference {
     const bool tf32 = problem_.config.precision == Precision::tf32;
     const auto roundings = static_cast<double>(ceil_div(terms, tf32 ? 8 : 16) + 16);
     const double inputs_error = tf32 ? 0x1p-10 * magnitudes : 0;
-    return times({problem_.alpha}, {sum, roundings * accuracy_.step * largest_partial + inputs_error});
+    // In FP8 they keep 13 bits of each term beside a sum of up to 128 of them, or with `fast` of all.
+    const auto count = static_cast<double>(terms);
+    const double cuts = bytes_of(a_.dtype) > 1                         ? 0
+                        : problem_.config.precision == Precision::fast ? 2 * std::sqrt(count) + count / 32
+                                                                       : 2 * std::sqrt(128.0);
+    return times({problem_.alpha},
+                 {sum, (roundings * accuracy_.step + cuts * 0x1p-13) * largest_partial + inputs_error});
   }
 
   Bounded epilogue(const Axes& index) const {
     const auto has = [&](Role role) { return operands_.contains(role); };
-    const auto at = [&](Role role) {
-      return Bounded{element(operands_.at(role), offset_at(operands_.at(role), index))};
-    };
+    const auto at = [&](Role role) { return Bounded{this->at(operands_.at(role), index)}; };
     Bounded x = product(operands_.at(Role::b), index);
     if (has(Role::c) && problem_.beta != 0) x = plus(x, times({problem_.beta.value_or(1)}, at(Role::c)));
     if (has(Role::second_b)) x = times(activate("silu", x), product(operands_.at(Role::second_b), index));
@@ -213,6 +227,7 @@ class Reference {
     return with_function_error({peak.value + std::log(total), peak.error});
   }
 
+  bool imaginary_;
   const Problem& problem_;
   const Operands& operands_;
   View a_, result_;
@@ -231,11 +246,11 @@ std::vector<std::string> activation_names() {
 }
 
 int64_t verify(const Problem& problem, const Operands& operands) {
-  const Reference reference(problem, operands);
+  const Reference reference(problem, operands, false), imaginary(problem, operands, true);
   const View& result = operands.at(Role::result);
   const int64_t total = element_count(result.shape);
   for (int64_t at = 0; at < total; ++at) {
-    if (std::isnan(element(result, at)))
+    if (std::isnan(element(result, at).re))
       throw std::runtime_error(fmt::format("wrong result: the element at offset {} is NaN.", at));
   }
   const double work = reference.work_for_one();
@@ -253,7 +268,10 @@ int64_t verify(const Problem& problem, const Operands& operands) {
     return start(sample) +
            static_cast<int64_t>(std::minstd_rand(sample)() % (start(sample + 1) - start(sample)));
   };
-  base::parallel_for(count, [&](int64_t sample) { reference.check(position_of(sample)); });
+  base::parallel_for(count, [&](int64_t sample) {
+    reference.check(position_of(sample));
+    if (is_complex_type(result.dtype)) imaginary.check(position_of(sample));
+  });
   return count;
 }
 

@@ -21,6 +21,7 @@ enum class Schedule : uint8_t { data_parallel, split_k, stream_k };
 enum class Precision : uint8_t {
   fma,   ///< Without tensor cores, in any type.
   tf32,  ///< fp32 inputs may be rounded to ten fractional bits, for the tensor cores.
+  fast,  ///< FP8 sums may stay in the tensor cores, which keep only 13 bits of them.
 };
 
 std::string_view name_of(Precision precision);
@@ -56,7 +57,7 @@ struct Config {
   std::optional<Consumers> consumers;
   std::optional<Schedule> schedule;
   std::optional<int> split_k;  ///< Pieces of K, `cluster.k` of them inside a cluster. Clamped to K.
-  std::optional<bool> repack;  ///< Whether operands that TMA cannot read are first copied so that it can.
+  std::optional<bool> repack;  ///< Whether operands are first copied: so that TMA can read them, or split.
   std::optional<int> max_sms;  ///< Leaves the other SMs free.
   std::optional<std::string> arch;  ///< The generation whose mainloop runs: "sm70" to "sm90".
   bool batch_invariant = false;     ///< A row's bits depend neither on M nor on its position.

@@ -12,15 +12,13 @@ Axes channels_last_strides(const Axes& shape);
 /// The shape of the pass's result. Its factors are x and w, dy and w, or x and dy. Throws if they do not fit.
 Axes result_shape(const Convolution& convolution, const View& a, const View& b);
 
-/// What a convolution's epilogue starts from: alpha times the sums, plus beta·C.
-Expr accumulator(const Convolution& convolution, const View& a, const View& b);
-
 /// A whole call, for `gemm`, `explain`, `tune`, `compile` and `workspace_bytes`.
 template <std::invocable<Expr> Epilogue>
 Gemm conv_call(const Convolution& convolution, const View& a, const View& b, const Epilogue& epilogue,
                Options options = {}) {
-  Gemm call(a, {b}, std::vector<Store>{epilogue(accumulator(convolution, a, b))}, std::move(options));
+  Gemm call(a, {b}, std::vector<Store>{}, std::move(options));
   call.convolution = convolution;
+  call.stores = std::vector<Store>{epilogue(call.accumulator())};
   return call;
 }
 

@@ -1,5 +1,6 @@
 // Epilogues: what becomes of the product before it reaches memory, written as an ordinary expression.
-// Operands broadcast as in NumPy. Floats are computed in fp32 and integers in int64.
+// Operands broadcast as in NumPy. Floats are computed in fp32, or in fp64 if the product is, and integers in
+// int64.
 #pragma once
 
 #include <concepts>
@@ -17,6 +18,12 @@ struct Node;
 struct UserFunction;
 }  // namespace plan
 
+/// Such as std::complex.
+template <class T>
+concept ComplexNumber = requires(T value) {
+  { value.imag() } -> std::floating_point;
+};
+
 class Expr {
  public:
   Expr(const View& operand);
@@ -24,14 +31,20 @@ class Expr {
   template <std::convertible_to<View> Array>
   Expr(const Array& operand) : Expr(static_cast<const View&>(operand)) {}
   template <std::floating_point T>
-  Expr(T value) : Expr(real(static_cast<double>(value))) {}
+  Expr(T value) : Expr(of_real(static_cast<double>(value))) {}
   template <std::integral T>
-  Expr(T value) : Expr(integer(static_cast<int64_t>(value), is_same<T, bool>)) {}
+  Expr(T value) : Expr(of_integer(static_cast<int64_t>(value), is_same<T, bool>)) {}
+  template <ComplexNumber T>
+  Expr(const T& value) : Expr(of_complex(value.real(), value.imag())) {}
   explicit Expr(std::shared_ptr<const plan::Node> node) : node_(std::move(node)) {}
 
   const Axes& shape() const;
 
-  /// The type of an array for this result: `astype`'s, a reduction's own, or else the call's `output`.
+  /// Whether it is the result of `astype` or of a reduction.
+  bool has_own_type() const;
+
+  /// The type of an array for this result: its own, or else the call's `output_type`, if that suits its
+  /// values.
   DType result_type(DType output) const;
 
   /// Rounds to `type`. Integers truncate and saturate.
@@ -40,8 +53,9 @@ class Expr {
   const std::shared_ptr<const plan::Node>& node() const { return node_; }
 
  private:
-  static Expr real(double value);
-  static Expr integer(int64_t value, bool boolean);
+  static Expr of_real(double value);
+  static Expr of_complex(double re, double im);
+  static Expr of_integer(int64_t value, bool boolean);
 
   std::shared_ptr<const plan::Node> node_;
 };
@@ -75,6 +89,10 @@ inline Expr where(const Expr& condition, const Expr& x, const Expr& y) {
   return apply("where", {condition, x, y});
 }
 inline Expr abs(const Expr& x) { return apply("abs", {x}); }
+inline Expr round(const Expr& x) { return apply("round", {x}); }
+inline Expr conj(const Expr& x) { return apply("conj", {x}); }
+inline Expr real(const Expr& x) { return apply("real", {x}); }
+inline Expr imag(const Expr& x) { return apply("imag", {x}); }
 inline Expr exp(const Expr& x) { return apply("exp", {x}); }
 inline Expr log(const Expr& x) { return apply("log", {x}); }
 inline Expr sqrt(const Expr& x) { return apply("sqrt", {x}); }
@@ -105,6 +123,14 @@ inline Expr logsumexp(const Expr& x, std::integral auto... axes) { return reduce
 /// Reduces each run of `columns` columns (16, 32, 64 or 128) by "sum", "max", "min" or "logsumexp", and
 /// gives every element its run's result, which can be used further.
 Expr reduce_groups(std::string_view reduction, const Expr& x, int columns);
+
+struct Quantized {
+  Expr values;
+  Expr scales;  ///< fp32, with a column for each 128 of the values'. They can be stored, and no more.
+};
+
+/// `x` in e4m3, e5m2 or int8, with a scale for each run of 128 columns: the next product's `a` and `scale_a`.
+Quantized quantize_groups(const Expr& x, DType type);
 
 /// An elementwise function of your own, from floats to a float, as the body of a device C++ function:
 ///

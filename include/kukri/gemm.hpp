@@ -13,12 +13,15 @@
 
 namespace kukri {
 
-/// A number, or a view of one element that is read when the kernel runs.
+/// A number, or a view that is read when the kernel runs.
 struct Scalar {
   double value = 0;
+  double imaginary = 0;
   std::optional<View> view;
 
   Scalar(double value) : value(value) {}
+  template <ComplexNumber T>
+  Scalar(const T& value) : value(value.real()), imaginary(value.imag()) {}
   Scalar(const View& view) : view(view) {}
 };
 
@@ -34,6 +37,11 @@ struct Options {
   Scalar alpha = 1;
   std::optional<View> c;       ///< Broadcasts to the product's shape, and may be D itself.
   std::optional<Scalar> beta;  ///< 1 if `c` is given. At 0, C is ignored.
+  /// They multiply A and B. `scale_a` is one number, M×1 or M×⌈K/128⌉. `scale_b` is one number, 1×N,
+  /// ⌈K/128⌉×⌈N/128⌉ or ⌈K/128⌉×N. Leading axes broadcast.
+  std::optional<Scalar> scale_a;
+  std::optional<Scalar> scale_b;
+  std::optional<Scalar> second_scale_b;  ///< For a second B, in the same form.
   Config config;
   std::string device;      ///< "cuda", "cuda:1" or "emulator". By default, where the arrays are.
   void* stream = nullptr;  ///< A cudaStream_t.
@@ -43,8 +51,12 @@ struct Options {
 /// The shape of A·B. Throws if they do not multiply.
 Axes product_shape(const View& a, const View& b);
 
-/// What an epilogue starts from: alpha·A·B + beta·C, unrounded. `which` is 1 for a second B.
-Expr accumulator(const View& a, const View& b, int which = 0);
+/// What an epilogue starts from: alpha·A·B + beta·C, scaled and unrounded. `which` is 1 for a second B. A
+/// product of integers stays one, unless `options` bring a scale or a float.
+Expr accumulator(const View& a, const View& b, int which = 0, const Options& options = {});
+
+/// The usual type of a result: A's, but bf16 for FP8 and for scaled integers, and int32 for other integers.
+DType output_type(const View& a, const Options& options = {});
 
 /// A whole call: operands, what to store, and options.
 struct Gemm {
@@ -58,17 +70,23 @@ struct Gemm {
       : a(a), b(std::move(b)), stores(std::move(stores)), options(std::move(options)) {}
 
   Gemm(const View& a, const View& b, const View& d, Options options = {})
-      : Gemm(a, {b}, {store(d, accumulator(a, b))}, std::move(options)) {}
+      : Gemm(a, b, [&](const Expr& acc) { return store(d, acc); }, std::move(options)) {}
 
   /// `epilogue` takes the accumulator, and returns one `store` or `outputs` of several.
   template <std::invocable<Expr> Epilogue>
   Gemm(const View& a, const View& b, const Epilogue& epilogue, Options options = {})
-      : Gemm(a, {b}, std::vector<Store>{epilogue(accumulator(a, b))}, std::move(options)) {}
+      : a(a), b{b}, options(std::move(options)) {
+    stores = std::vector<Store>{epilogue(accumulator())};
+  }
 
   template <std::invocable<Expr, Expr> Epilogue>
   Gemm(const View& a, const View& b0, const View& b1, const Epilogue& epilogue, Options options = {})
-      : Gemm(a, {b0, b1}, std::vector<Store>{epilogue(accumulator(a, b0, 0), accumulator(a, b1, 1))},
-             std::move(options)) {}
+      : a(a), b{b0, b1}, options(std::move(options)) {
+    stores = std::vector<Store>{epilogue(accumulator(0), accumulator(1))};
+  }
+
+  /// What this call's epilogue starts from.
+  Expr accumulator(int which = 0) const;
 };
 
 /// On device arrays, puts the work on the stream and returns. On host arrays, returns with the results ready.

@@ -19,12 +19,25 @@ enum kukri_status {
 
 /* These have the values of cublasOperation_t and cudaDataType, which may be passed in their place. */
 enum { KUKRI_OP_N = 0, KUKRI_OP_T = 1, KUKRI_OP_C = 2 };
-enum { KUKRI_FP32 = 0, KUKRI_FP64 = 1, KUKRI_FP16 = 2, KUKRI_BF16 = 14 };
+enum {
+  KUKRI_FP32 = 0,
+  KUKRI_FP64 = 1,
+  KUKRI_FP16 = 2,
+  KUKRI_INT8 = 3,
+  KUKRI_COMPLEX64 = 4,
+  KUKRI_COMPLEX128 = 5,
+  KUKRI_UINT8 = 8,
+  KUKRI_INT32 = 10,
+  KUKRI_BF16 = 14,
+  KUKRI_E4M3 = 28,
+  KUKRI_E5M2 = 29
+};
 
 /* What went wrong in this thread's last call that failed. Valid until its next one fails. */
 const char* kukri_last_error(void);
 
-/* alpha and beta point to floats, or to doubles if A is fp64. `stream` is a cudaStream_t. */
+/* alpha and beta have A's type if that is fp64 or complex, and are int32 if C is. Otherwise they are floats.
+ * `stream` is a cudaStream_t. */
 enum kukri_status kukri_gemm_ex(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k,
                                 const void* alpha, const void* a, int a_type, int64_t lda, const void* b,
                                 int b_type, int64_t ldb, const void* beta, void* c, int c_type, int64_t ldc);
@@ -36,7 +49,8 @@ enum kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int tr
                                                 int c_type, int64_t ldc, int64_t stride_c,
                                                 int64_t batch_count);
 
-/* The entries for one type, which alpha and beta have too. C has no fp16, so those pointers are untyped. */
+/* The entries for one type, which alpha and beta have too. For fp16 and complex numbers the pointers are
+ * untyped. */
 #define KUKRI_DECLARE_GEMM(letter, Element)                                                              \
   enum kukri_status kukri_##letter##gemm(void* stream, int transa, int transb, int64_t m, int64_t n,     \
                                          int64_t k, const Element* alpha, const Element* a, int64_t lda, \
@@ -50,6 +64,8 @@ enum kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int tr
 KUKRI_DECLARE_GEMM(h, void);   /* kukri_hgemm, kukri_hgemm_strided_batched */
 KUKRI_DECLARE_GEMM(s, float);  /* kukri_sgemm, kukri_sgemm_strided_batched */
 KUKRI_DECLARE_GEMM(d, double); /* kukri_dgemm, kukri_dgemm_strided_batched */
+KUKRI_DECLARE_GEMM(c, void);   /* kukri_cgemm, kukri_cgemm_strided_batched */
+KUKRI_DECLARE_GEMM(z, void);   /* kukri_zgemm, kukri_zgemm_strided_batched */
 #undef KUKRI_DECLARE_GEMM
 
 #ifdef __cplusplus

@@ -3,4 +3,6 @@
 
 #include "kukri/conv.hpp"
 #include "kukri/gemm.hpp"
+#include "kukri/packed.hpp"
 #include "kukri/planning.hpp"
+#include "kukri/quantize.hpp"

@@ -22,6 +22,17 @@ class PackedWeight {
   struct Contents;
   explicit PackedWeight(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
 
+  /// For the `b` of a product. The view is valid while any copy of the weight lives.
+  operator View() const {
+    View view(nullptr, dtype(), shape(), packed_strides(shape()));
+    view.packed = contents_.get();
+    return view;
+  }
+  /// The weight that such a view stands for. It owns nothing.
+  static PackedWeight behind(const View& view) {
+    return PackedWeight({std::shared_ptr<const Contents>(), static_cast<const Contents*>(view.packed)});
+  }
+
   /// Any batch axes, then K and N.
   const Axes& shape() const;
   PackedFormat format() const;

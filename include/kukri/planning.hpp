@@ -36,7 +36,8 @@ struct Tuning {
 using Progress = std::function<void(int done, int total)>;
 
 /// Times the `count` likeliest candidates on a GPU, and stores the winner for later calls of this shape that
-/// have no Config. It works on random arrays of its own, and touches none of the call's.
+/// have no Config. It works on random arrays of its own, and reads only those of the call's that hold
+/// indices.
 Tuning tune(const Gemm& call, const Progress& progress = {}, int count = 32);
 
 /// Forgets every stored winner. Returns how many there were.

@@ -101,7 +101,8 @@ struct View {
   Axes shape;
   Axes strides;
   bool read_only = false;
-  bool conjugated = false;  ///< Its complex elements stand for their conjugates.
+  bool conjugated = false;       ///< Its complex elements stand for their conjugates.
+  const void* packed = nullptr;  ///< The contents of the PackedWeight that it stands for, if any.
 
   View() = default;
 

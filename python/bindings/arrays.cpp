@@ -69,6 +69,8 @@ Array::Array(nb::handle object, std::string_view name, Use use) : framework_(fra
   view_ = View(to_pointer(fields[1]), parse_dtype(nb::cast<std::string_view>(fields[2])), to_axes(fields[3]),
                to_axes(fields[4]));
   gpu_ = nb::cast<int>(fields[5]);
+  view_.conjugated = is_complex_type(view_.dtype) && nb::hasattr(framework_, "is_conjugated") &&
+                     nb::cast<bool>(framework_.attr("is_conjugated")(owner_));
 }
 
 bool Array::allocates() const { return nb::hasattr(framework_, shared->empty); }
@@ -88,9 +90,12 @@ void* Array::stream() const { return to_pointer(framework_.attr(shared->stream)(
 
 void Array::mark_written() const { framework_.attr(shared->mark_written)(owner_); }
 
-std::variant<bool, int64_t, double, Array> to_operand(nb::handle object, std::string_view name) {
+std::variant<bool, int64_t, double, std::complex<double>, Array> to_operand(nb::handle object,
+                                                                            std::string_view name) {
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (PyComplex_Check(object.ptr()))
+    return std::complex(PyComplex_RealAsDouble(object.ptr()), PyComplex_ImagAsDouble(object.ptr()));
   if (PyLong_Check(object.ptr())) {
     if (int64_t value = 0; nb::try_cast(object, value)) return value;
     throw std::invalid_argument(

@@ -1,6 +1,7 @@
 // Python's arrays, numbers and types, as Kukri's. What differs between frameworks is in kukri/_arrays.py.
 #pragma once
 
+#include <complex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -54,6 +55,7 @@ class Array {
 };
 
 /// Python's numbers, NumPy's scalars and 0-d host arrays are all numbers.
-std::variant<bool, int64_t, double, Array> to_operand(nb::handle object, std::string_view name);
+std::variant<bool, int64_t, double, std::complex<double>, Array> to_operand(nb::handle object,
+                                                                            std::string_view name);
 
 }  // namespace kukri::python

@@ -7,6 +7,7 @@
 #include "config.hpp"
 #include "expr.hpp"
 #include "kukri/conv.hpp"
+#include "kukri/packed.hpp"
 #include "ops/conv/sizes.hpp"
 
 namespace kukri::python {
@@ -32,10 +33,11 @@ void define(nb::module_& module, const char* name, Use use) {
   module.def(
       name,
       [use](nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype, nb::handle c, nb::handle alpha,
-            nb::handle beta, nb::handle epilogue, nb::handle config, nb::handle device) {
-        return use(Call({a, b, out, out_dtype, c, alpha, beta, epilogue, config, device}));
+            nb::handle beta, nb::handle epilogue, nb::handle config, nb::handle device, nb::handle scale_a,
+            nb::handle scale_b) {
+        return use(Call({a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b}));
       },
-      any, any, any, any, any, any, any, any, any, any);
+      any, any, any, any, any, any, any, any, any, any, any, any);
 }
 
 }  // namespace
@@ -47,9 +49,10 @@ Call::Call(const Arguments& arguments, const std::optional<Convolution>& convolu
   gemm_.convolution = convolution;
   read_b(arguments.b);
   read_options(arguments);
-  const DType output_type =
-      arguments.out_dtype.is_none() ? gemm_.a.dtype : to_dtype(arguments.out_dtype, "out_dtype");
-  pair_with_outputs(trace(arguments.epilogue), arguments.out, output_type);
+  pair_with_outputs(trace(arguments.epilogue), arguments.out,
+                    arguments.out_dtype.is_none()
+                        ? std::nullopt
+                        : std::optional(to_dtype(arguments.out_dtype, "out_dtype")));
 }
 
 View Call::keep(const Array& array) {
@@ -62,6 +65,8 @@ Scalar Call::to_scalar(nb::handle object, std::string_view name) {
       [&]<class T>(const T& operand) -> Scalar {
         if constexpr (std::is_same_v<T, Array>) {
           return keep(operand);
+        } else if constexpr (ComplexNumber<T>) {
+          return operand;
         } else {
           return static_cast<double>(operand);
         }
@@ -75,9 +80,15 @@ void Call::read_b(nb::handle b) {
     throw std::invalid_argument(
         fmt::format("b is a tuple of {} arrays, but must be one array or a tuple of two.", arrays.size()));
   }
-  for (const nb::handle array : arrays)
-    gemm_.b.push_back(
-        keep(Array(array, gemm_.convolution ? ops::factor_names(gemm_.convolution->pass)[1] : "b")));
+  for (const nb::handle array : arrays) {
+    if (nb::isinstance<PackedWeight>(array)) {
+      owners_.append(array);
+      gemm_.b.push_back(nb::cast<const PackedWeight&>(array));
+    } else {
+      gemm_.b.push_back(
+          keep(Array(array, gemm_.convolution ? ops::factor_names(gemm_.convolution->pass)[1] : "b")));
+    }
+  }
 }
 
 void Call::read_options(const Arguments& arguments) {
@@ -85,6 +96,16 @@ void Call::read_options(const Arguments& arguments) {
   options.alpha = to_scalar(arguments.alpha, "alpha");
   if (!arguments.c.is_none()) options.c = keep(Array(arguments.c, "c"));
   if (!arguments.beta.is_none()) options.beta = to_scalar(arguments.beta, "beta");
+  if (!arguments.scale_a.is_none()) options.scale_a = to_scalar(arguments.scale_a, "scale_a");
+  if (!arguments.scale_b.is_none()) {
+    const nb::tuple scales = as_tuple(arguments.scale_b);
+    if (scales.size() != gemm_.b.size()) {
+      throw std::invalid_argument(
+          fmt::format("scale_b has {} scales for {} Bs. Give one for each.", scales.size(), gemm_.b.size()));
+    }
+    options.scale_b = to_scalar(scales[0], "scale_b");
+    if (scales.size() > 1) options.second_scale_b = to_scalar(scales[1], "scale_b");
+  }
   if (!arguments.config.is_none()) options.config = to_config(arguments.config);
   // str() also names a torch.device.
   if (!arguments.device.is_none()) options.device = nb::cast<std::string>(nb::str(arguments.device));
@@ -93,10 +114,7 @@ void Call::read_options(const Arguments& arguments) {
 std::vector<Expr> Call::trace(nb::handle epilogue) {
   std::vector<Expr> values;
   values.reserve(gemm_.b.size());
-  for (const View& b : gemm_.b) {
-    values.push_back(gemm_.convolution ? accumulator(*gemm_.convolution, gemm_.a, b)
-                                       : accumulator(gemm_.a, b, static_cast<int>(values.size())));
-  }
+  for (int which = 0; which < std::ssize(gemm_.b); ++which) values.push_back(gemm_.accumulator(which));
   if (epilogue.is_none()) return values;
   if (!PyCallable_Check(epilogue.ptr())) {
     refuse_kind("epilogue", epilogue, "a function, such as kukri.relu or lambda acc: acc + bias");
@@ -116,7 +134,8 @@ std::vector<Expr> Call::trace(nb::handle epilogue) {
   return values;
 }
 
-void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, DType output_type) {
+void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, std::optional<DType> asked) {
+  const DType usual = asked.value_or(output_type(gemm_.a, gemm_.options));
   outputs_.resize(results.size());
   if (!out.is_none()) {
     const nb::tuple given = as_tuple(out);
@@ -131,9 +150,10 @@ void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, D
   }
   for (size_t i = 0; i < results.size(); ++i) {
     const Expr& result = results[i];
+    const DType type = asked && !result.has_own_type() ? *asked : result.result_type(usual);
     const bool channels_last = channels_last_ && result.shape().size() > 2;
     gemm_.stores.push_back(store(outputs_[i] ? outputs_[i]->view()
-                                             : View(nullptr, result.result_type(output_type), result.shape(),
+                                             : View(nullptr, type, result.shape(),
                                                     channels_last ? channels_last_strides(result.shape())
                                                                   : packed_strides(result.shape())),
                                  result));

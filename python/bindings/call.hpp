@@ -10,6 +10,7 @@ namespace kukri::python {
 
 struct Arguments {
   nb::handle a, b, out, out_dtype, c, alpha, beta, epilogue, config, device;
+  nb::handle scale_a = Py_None, scale_b = Py_None;
 };
 
 class Call {
@@ -30,7 +31,7 @@ class Call {
   void read_b(nb::handle b);
   void read_options(const Arguments& arguments);
   std::vector<Expr> trace(nb::handle epilogue);
-  void pair_with_outputs(const std::vector<Expr>& results, nb::handle out, DType output_type);
+  void pair_with_outputs(const std::vector<Expr>& results, nb::handle out, std::optional<DType> asked);
 
   Array a_;
   Gemm gemm_;

@@ -43,7 +43,9 @@ Call read(const nb::tuple& problem, const nb::args& given) {
                .beta = given[6],
                .epilogue = given[7],
                .config = given[8],
-               .device = given[9]},
+               .device = given[9],
+               .scale_a = given[10],
+               .scale_b = given[11]},
               to_convolution(problem), nb::cast<bool>(problem[7]));
 }
 

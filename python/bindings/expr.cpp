@@ -134,6 +134,11 @@ void bind_expr(nb::module_& module) {
       });
 
   module.def("apply", apply_to<nb::args>);
+  module.def("quantize_groups", [](nb::handle x, nb::handle dtype) {
+    const OwningExpr given = to_expr(x, operand_name);
+    const auto [values, scales] = quantize_groups(given.expr, to_dtype(dtype, "dtype"));
+    return nb::make_tuple(OwningExpr{values, given.owners}, OwningExpr{scales, given.owners});
+  });
   module.def("row_index", [](nb::handle like) { return transform(like, row_index); });
   module.def("column_index", [](nb::handle like) { return transform(like, column_index); });
   module.def("reduce", [](std::string_view reduction, nb::handle x, const std::vector<int>& axes) {

@@ -58,7 +58,9 @@ class Arguments {
         [&]<class T>(const T& operand) -> Argument {
           if constexpr (std::is_same_v<T, Array>) {
             return read_array(object);
-          } else {
+          } else if constexpr (std::is_same_v<T, std::complex<double>>) {
+ refuse_kind(name(), object, "a real number or an array");
+ } else {
             return operand;
           }
         },

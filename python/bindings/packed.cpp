@@ -82,16 +82,6 @@ PackedWeight from_bytes(const nb::bytes& bytes, nb::handle device) {
   return PackedWeight::from_bytes(text, name);
 }
 
-/// A pickle goes back to its GPU if this machine has one of that number.
-void restore(PackedWeight* weight, const nb::tuple& state) {
-  const auto home = nb::cast<std::string>(state[1]);
-  bool present = false;
-  for (int gpu = 0; home != "cpu" && gpu < device::gpu_count(); ++gpu)
-    present |= home == fmt::format("cuda:{}", gpu);
-  new (weight)
-      PackedWeight(from_bytes(nb::cast<nb::bytes>(state[0]), nb::str(present ? home.c_str() : "cpu")));
-}
-
 nb::object unpack(const PackedWeight& weight, nb::handle dtype, nb::handle out) {
   nb::object dense = nb::module_::import_("kukri._packed")
                          .attr("dense_for")(to_tuple(weight.shape()), weight.device(), dtype, out);
@@ -103,9 +93,8 @@ nb::object unpack(const PackedWeight& weight, nb::handle dtype, nb::handle out) 
 
 void bind_weight(nb::module_& module) {
   const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
-  nb::class_<PackedWeight> weight(module, "PackedWeight",
-                                  "An immutable 4-bit or 2:4 sparse weight, which matmul takes as b.");
-  weight
+  nb::class_<PackedWeight>(module, "PackedWeight")
+      .def(nb::init<const PackedWeight&>())
       .def_prop_ro(
           "shape", [](const PackedWeight& self) { return to_tuple(self.shape()); },
           "Any batch axes, then K and N.")
@@ -133,17 +122,11 @@ void bind_weight(nb::module_& module) {
                   "Packs the file's weight again, on `device`.")
       .def("to_bytes", bytes_of, "What `save` writes.")
       .def_static("from_bytes", from_bytes, nb::arg("data"), nb::arg("device") = "cpu")
-      .def("__getstate__",
-           [](const PackedWeight& self) { return nb::make_tuple(bytes_of(self), self.device()); })
-      .def("__setstate__", restore)
-      .def("__copy__", [](const PackedWeight& self) { return self; })
-      .def("__deepcopy__", [](const PackedWeight& self, nb::handle /*memo*/) { return self; })
       .def("__repr__", [](const PackedWeight& self) {
         return fmt::format("<PackedWeight {} {} {} on {}>", self.kind(), name_of(self.dtype()),
                            to_string(self.shape()), self.device());
       });
-  // Pickles name the class by its public home.
-  weight.attr("__module__") = "kukri";
+  module.def("gpu_count", device::gpu_count);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ from types import ModuleType
 from kukri import _core, cache, layout
 from kukri._config import Config
 from kukri._conv import conv, conv_input_grad, conv_transpose, conv_weight_grad, describe_conv
-from kukri._core import Call, Expr, PackedWeight, __version__
+from kukri._core import Call, Expr, __version__
 from kukri._epilogue import (
     Function,
     abs,
@@ -18,8 +18,10 @@ from kukri._epilogue import (
     argmin,
     clip,
     column_index,
+    conj,
     exp,
     gelu,
+    imag,
     leaky_relu,
     log,
     logsumexp,
@@ -28,8 +30,11 @@ from kukri._epilogue import (
     min,
     minimum,
     pow,
+    quantize_groups,
+    real,
     reduce_groups,
     relu,
+    round,
     row_index,
     rsqrt,
     sigmoid,
@@ -40,7 +45,7 @@ from kukri._epilogue import (
     where,
 )
 from kukri._matmul import describe, matmul
-from kukri._packed import load_awq, load_gptq, pack_int4, pack_mxfp4, pack_nvfp4, pack_sparse
+from kukri._packed import PackedWeight, load_awq, load_gptq, pack_int4, pack_mxfp4, pack_nvfp4, pack_sparse
 from kukri._planning import Candidate, Explanation, Tuning, clear_tuning, compile, explain, tune, warm
 from kukri._quantize import quantize
 from kukri.kernel import Kernel, TensorMap, take_bank_conflicts
@@ -68,6 +73,7 @@ __all__ = [
     "clip",
     "column_index",
     "compile",
+    "conj",
     "conv",
     "conv_input_grad",
     "conv_transpose",
@@ -77,6 +83,7 @@ __all__ = [
     "exp",
     "explain",
     "gelu",
+    "imag",
     "layout",
     "leaky_relu",
     "load_awq",
@@ -94,8 +101,11 @@ __all__ = [
     "pack_sparse",
     "pow",
     "quantize",
+    "quantize_groups",
+    "real",
     "reduce_groups",
     "relu",
+    "round",
     "row_index",
     "rsqrt",
     "sigmoid",

@@ -36,6 +36,8 @@ DTYPES = {
     "bool": "bool",
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
+    "complex64": "complex64",
+    "complex128": "complex128",
 }
 
 
@@ -47,6 +49,7 @@ class Framework(Protocol):
     """One that can allocate also has `empty(like, shape, dtype, strides)`.
 
     That gives a new array on the device of `like`, and its address. `strides` leave no gaps, or are None.
+    One whose views can be conjugated lazily also has `is_conjugated(array)`.
     """
 
     def read(self, array: Array, name: str, writing: bool) -> Description:
@@ -80,7 +83,6 @@ class _Torch:
             )
         if array.layout is not self._strided or array.is_nested:
             raise TypeError(f"{name} is a sparse or nested tensor. Convert it to a dense one.")
-        # The other lazy bit, conj, is set only on complex tensors.
         dtype = self._names.get(array.dtype)
         if dtype is None:
             raise _unknown_dtype(name, array.dtype)
@@ -100,6 +102,9 @@ class _Torch:
         else:
             array = like.new_empty_strided(shape, strides, dtype=self._dtypes[dtype])
         return array, array.data_ptr()
+
+    def is_conjugated(self, array: Array) -> bool:
+        return bool(array.is_conj())
 
     def stream(self, array: Array, gpu: int) -> int:
         # torch.cuda.current_stream() builds an object, and takes longer than all the rest.
@@ -236,7 +241,9 @@ def dtype_name(dtype: object) -> str | None:
     if isinstance(dtype, str):
         return dtype
     if isinstance(dtype, type):
-        return {float: "float64", int: "int64"}.get(dtype, dtype.__name__.removesuffix("_"))
+        return {float: "float64", int: "int64", complex: "complex128"}.get(
+            dtype, dtype.__name__.removesuffix("_")
+        )
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     name: str | None = getattr(dtype, "name", None)

@@ -30,8 +30,8 @@ class Config:
         max_sms: Leaves the other SMs free.
         arch: The generation whose mainloop runs: "sm70" to "sm90".
         batch_invariant: A row's bits depend neither on M nor on its position.
-        repack: Whether operands that TMA cannot read are first copied so that it can.
-        precision: "fma" or "tf32", as in `matmul`.
+        repack: Whether operands are first copied: so that TMA can read them, or split into 16-bit pieces.
+        precision: "fma", "tf32" or "fast", as in `matmul`.
     """
 
     tile: tuple[int, ...] | None = None

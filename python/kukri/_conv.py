@@ -30,6 +30,8 @@ def _read(
     alpha: float | Array = 1,
     beta: float | Array | None = None,
     epilogue: Epilogue | None = None,
+    scale_a: float | Array | None = None,
+    scale_b: float | Array | None = None,
     precision: str | None = None,
     config: Config | None = None,
     device: str | None = None,
@@ -49,6 +51,8 @@ def _read(
         epilogue,
         with_precision(config, precision),
         device,
+        scale_a,
+        scale_b,
     )
 
 
@@ -92,9 +96,9 @@ def conv(
         padding: Zeros at both ends; or "same" or "valid".
         dilation: The distance between a filter's taps.
         groups: Each filter sees only its group's channels.
-        **options: As for `matmul`: out, out_dtype, c, alpha, beta, epilogue, precision, config and device.
-            An epilogue's operands broadcast to the result's own axes, so a bias is (K, 1, 1). It may reduce
-            along all axes, or along all but the channels.
+        **options: As for `matmul`: out, out_dtype, c, alpha, beta, epilogue, scale_a, scale_b, precision,
+            config and device. Scales and an epilogue's operands broadcast to the result's own axes, so a bias
+            is (K, 1, 1). An epilogue may reduce along all axes, or along all but the channels.
 
     Raises:
         ValueError: A shape, value or overlap is wrong. Nothing has been written.

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
 from kukri import _core
-from kukri._arrays import Array
+from kukri._arrays import Array, dtype_name
 from kukri._core import Expr
 from kukri._recipe import Symbol, is_recording, quote
 
-Operand: TypeAlias = Expr | float | Array
+Operand: TypeAlias = Expr | complex | Array
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
@@ -43,6 +43,26 @@ class Function:
 def abs(x: Operand) -> Expr:
     """|x|."""
     return apply("abs", x)
+
+
+def round(x: Operand) -> Expr:
+    """The nearest whole number, or of two the even one."""
+    return apply("round", x)
+
+
+def conj(x: Operand) -> Expr:
+    """The complex conjugate."""
+    return apply("conj", x)
+
+
+def real(x: Operand) -> Expr:
+    """The real part."""
+    return apply("real", x)
+
+
+def imag(x: Operand) -> Expr:
+    """The imaginary part."""
+    return apply("imag", x)
 
 
 def exp(x: Operand) -> Expr:
@@ -194,6 +214,17 @@ def reduce_groups(reduction: str, x: Expr, columns: int) -> Expr:
     return _core.reduce_groups(reduction, x, columns)
 
 
+def quantize_groups(x: Expr, dtype: object = "e4m3") -> tuple[Expr, Expr]:
+    """`x` in e4m3, e5m2 or int8, and an fp32 scale for each run of 128 columns.
+
+    Return both from the epilogue. They are the next product's `a` and `scale_a`.
+    """
+    if not is_recording():
+        return _core.quantize_groups(x, dtype)
+    both = _symbol("quantize_groups", [x], quote(dtype_name(dtype) or dtype, "dtype"))
+    return _symbol("item", [both], "0"), _symbol("item", [both], "1")
+
+
 # For `tensor + expression`, torch names its own method. These are the expression's that do the same.
 _REFLECTED = {
     "add": "__radd__",
@@ -226,8 +257,10 @@ def _torch_function(cls: type, function: Any, types: Any, args: Any = (), kwargs
 
 for _class in (Expr, Symbol):
     # As on NumPy's arrays, these are methods too.
-    for _method in (sum, max, min, argmax, argmin, logsumexp, clip):
+    for _method in (sum, max, min, argmax, argmin, logsumexp, clip, conj, round):
         setattr(_class, _method.__name__, _method)
+    for _part in (real, imag):
+        setattr(_class, _part.__name__, property(_part))
     _class.__torch_function__ = classmethod(_torch_function)  # type: ignore[union-attr]
 
 Expr.__array_ufunc__ = None  # NumPy then leaves `array + expression` to the expression.

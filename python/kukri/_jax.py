@@ -45,17 +45,15 @@ def _multiply(
         describe = functools.partial(_core.convolution.describe, problem)
         run = functools.partial(_core.convolution.run, problem)
 
-    def arguments(convert: Any, inputs: Any, out: Any) -> tuple[Any, ...]:
-        a, bs, arrays = inputs
-        epilogue = _recipe.to_epilogue(recipe, [convert(x) for x in arrays], json.loads(numbers))
-        return convert(a), tuple(map(convert, bs)), out, out_dtype, None, 1, None, epilogue
+    def arguments(convert: Any, inputs: Any, *options: Any) -> tuple[Any, ...]:
+        a, bs, arrays = jax.tree.map(convert, inputs)
+        return _recipe.to_arguments(a, bs, arrays, recipe, json.loads(numbers), out_dtype, *options)
 
     def launch(context: Any, results: list[Any], *buffers: Any) -> None:
         lend = functools.partial(_lend, context)
-        out = tuple(map(lend, results))
-        run(*arguments(lend, buffers, out), _config.from_text(config), device)
+        run(*arguments(lend, buffers, config, device, tuple(map(lend, results))))
 
-    call = describe(*arguments(_stand_in, (a, bs, arrays), None), None, "H100")
+    call = describe(*arguments(_stand_in, (a, bs, arrays), "", "H100"))
     _core.explain(call)  # It refuses bad arguments now. From the callback, XLA would raise its own error.
     types = [
         jax.ShapeDtypeStruct(shape, jax.dtypes.canonicalize_dtype(DTYPES[dtype]))
@@ -81,6 +79,8 @@ def matmul(
     epilogue: Any,
     config: _config.Config | None,
     device: str | None,
+    scale_a: Any,
+    scale_b: Any,
     problem: Problem | None = None,
 ) -> Any:
     if out is not None:
@@ -92,7 +92,9 @@ def matmul(
         if not isinstance(one, jax.Array | numpy.ndarray):
             raise TypeError(f"b is of type {type(one).__name__}, but must be an array of JAX or NumPy.")
     shape = problem and result_shape(problem, a, b)
-    recipe = _recipe.Recipe(_recipe.record(a, bs, c, alpha, beta, epilogue, shape))
+    recipe = _recipe.Recipe(
+        _recipe.record(a, bs, c, alpha, beta, epilogue, shape), _recipe.name_scales(scale_a, scale_b)
+    )
     results = _compiled(
         a,
         bs,

@@ -36,9 +36,11 @@ def matmul(
     out: Array | tuple[Array | None, ...] | None = None,
     out_dtype: object = None,
     c: Array | None = None,
-    alpha: float | Array = 1,
-    beta: float | Array | None = None,
+    alpha: complex | Array = 1,
+    beta: complex | Array | None = None,
     epilogue: Epilogue | None = None,
+    scale_a: float | Array | None = None,
+    scale_b: float | Array | tuple[Array, Array] | None = None,
     precision: str | None = None,
     config: Config | None = None,
     device: str | None = None,
@@ -50,16 +52,21 @@ def matmul(
     differentiable, and takes part in autocast and torch.compile.
 
     Args:
-        a: M×K, fp16, bf16, fp32 or fp64, with any strides. Leading axes are a batch.
-        b: K×N, of a's type; or a tuple of two, whose products the epilogue combines.
+        a: M×K, of any float or complex type, or int8 or uint8, with any strides. Leading axes are a batch.
+        b: K×N, of a's type. It may be the other FP8 or 8-bit integer type, 8-bit against a 16-bit `a`, or a
+            `PackedWeight`. Or a tuple of two, whose products the epilogue combines.
         out: Receives the result. For several results, a tuple with an array or None for each.
-        out_dtype: The type of new matrix results, by default a's: a torch or NumPy type, or a name.
+        out_dtype: The type of new matrix results: a torch or NumPy type, or a name. By default it is a's;
+            for an 8-bit `a` it is bf16, or int32 if the result is an integer.
         c: Broadcasts to the product's shape, and may be `out` itself.
         alpha: A number, or an array of one element that is read when the kernel runs.
         beta: Like alpha. It is 1 if `c` is given; at 0, `c` is ignored.
         epilogue: A function from the unrounded result, an `Expr`, to one expression or a tuple of them.
             It is called in every call, so it sees current values.
-        precision: "fma" to use no tensor cores, or "tf32" to let them round fp32 inputs.
+        scale_a: Multiplies `a`: one number, M×1, or M×⌈K/128⌉ in fp32.
+        scale_b: Multiplies `b`: one number, 1×N, or in fp32 ⌈K/128⌉×⌈N/128⌉ or ⌈K/128⌉×N. Two Bs take two.
+        precision: "fma" to use no tensor cores, "tf32" to let them round fp32 inputs, or "fast" to let them
+            keep FP8's sums to the end.
         config: Overrides for the planner.
         device: "cuda", "cuda:1" or "emulator". By default, where the arrays are.
 
@@ -72,7 +79,7 @@ def matmul(
         RuntimeError: A compiler or GPU is missing, or failed.
     """
     config = with_precision(config, precision)
-    arguments = (a, b, out, out_dtype, c, alpha, beta, epilogue, config, device)
+    arguments = (a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(a, torch.Tensor):
         jax = sys.modules.get("jax")
@@ -101,4 +108,5 @@ def describe(a: Array, b: Array | tuple[Array, Array], **options: Any) -> _core.
         raise TypeError(f"{min(unknown)} is no argument of matmul, which takes {', '.join(defaults)}.")
     arguments = defaults | options
     arguments["config"] = with_precision(arguments["config"], arguments.pop("precision"))
-    return _core.describe(a, b, *arguments.values())
+    scales = arguments.pop("scale_a"), arguments.pop("scale_b")
+    return _core.describe(a, b, *arguments.values(), *scales)

@@ -7,11 +7,68 @@ are, and host arrays by the CPU. `device` puts the result elsewhere: "cpu", "cud
 from __future__ import annotations
 
 import importlib
+import itertools
+import os
 import sys
+import weakref
+from typing import ClassVar
 
 from kukri import _core
 from kukri._arrays import Array, Shape
-from kukri._core import PackedWeight
+
+
+class PackedWeight(_core.PackedWeight):
+    """An immutable 4-bit or 2:4 sparse weight, which matmul takes as b."""
+
+    _handles = itertools.count()
+    _alive: ClassVar[weakref.WeakValueDictionary[int, PackedWeight]] = weakref.WeakValueDictionary()
+
+    def __init__(self, packed: _core.PackedWeight) -> None:
+        super().__init__(packed)
+        # torch.compile can read plain attributes only, and a graph can hold a number but no object.
+        self._shape = self.shape
+        self._handle = next(self._handles)
+        self._alive[self._handle] = self
+
+    def to(self, device: object) -> PackedWeight:
+        """The weight on "cpu", "cuda", "cuda:1" or a torch.device."""
+        return PackedWeight(super().to(device))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], device: object = "cpu") -> PackedWeight:
+        """Packs the file's weight again, on `device`."""
+        return PackedWeight(_core.PackedWeight.load(path, device))
+
+    @staticmethod
+    def from_bytes(data: bytes, device: object = "cpu") -> PackedWeight:
+        """As `load`, from what `to_bytes` gave."""
+        return PackedWeight(_core.PackedWeight.from_bytes(data, device))
+
+    def __getstate__(self) -> tuple[bytes, str]:
+        return self.to_bytes(), self.device
+
+    def __setstate__(self, state: tuple[bytes, str]) -> None:
+        """A pickle goes back to its GPU if this machine has one of that number."""
+        data, home = state
+        is_here = home != "cpu" and int(home.removeprefix("cuda:")) < _core.gpu_count()
+        PackedWeight.__init__(self, _core.PackedWeight.from_bytes(data, home if is_here else "cpu"))
+
+    def __copy__(self) -> PackedWeight:
+        return self
+
+    def __deepcopy__(self, memo: object) -> PackedWeight:
+        return self
+
+
+PackedWeight.__module__ = "kukri"  # Pickles name the class by its public home.
+
+
+def weight_of(handle: int) -> PackedWeight:
+    """The weight that a traced graph refers to."""
+    weight = PackedWeight._alive.get(handle)
+    if weight is None:
+        raise ValueError("a traced graph uses a packed weight that no longer exists. Trace it again.")
+    return weight
 
 
 def plain(array: Array) -> Array:
@@ -57,12 +114,12 @@ def pack_int4(
     Raises:
         ValueError: With the expected shape, or the first index that is out of range.
     """
-    return _core.pack_int4(plain(q), plain(scales), plain(zeros), group_size, device)
+    return PackedWeight(_core.pack_int4(plain(q), plain(scales), plain(zeros), group_size, device))
 
 
 def pack_sparse(w: Array, *, device: object = None) -> PackedWeight:
     """`w` is K×N, in fp16, bf16, FP8, int8 or uint8. At most two of each four along K are not zero."""
-    return _core.pack_sparse(plain(w), device)
+    return PackedWeight(_core.pack_sparse(plain(w), device))
 
 
 def pack_mxfp4(codes: Array, scales: Array, *, device: object = None) -> PackedWeight:
@@ -72,7 +129,9 @@ def pack_mxfp4(codes: Array, scales: Array, *, device: object = None) -> PackedW
         codes: N×(K/2) or N×(K/32)×16 bytes, each two e2m1 with the even k in the low bits.
         scales: N×⌈K/32⌉ bytes of E8M0.
     """
-    return _core.pack_mxfp4(_fp4_codes(codes, scales), _as_bytes(scales, "float8_e8m0fnu"), device)
+    return PackedWeight(
+        _core.pack_mxfp4(_fp4_codes(codes, scales), _as_bytes(scales, "float8_e8m0fnu"), device)
+    )
 
 
 def pack_nvfp4(
@@ -85,7 +144,9 @@ def pack_nvfp4(
         scales: N×⌈K/16⌉ of e4m3, or of its bits in uint8.
         tensor_scale: Multiplies the scales: a number, or fp32 with one element or one for each matrix.
     """
-    return _core.pack_nvfp4(_fp4_codes(codes, scales), plain(scales), plain(tensor_scale), device)
+    return PackedWeight(
+        _core.pack_nvfp4(_fp4_codes(codes, scales), plain(scales), plain(tensor_scale), device)
+    )
 
 
 def load_gptq(
@@ -104,8 +165,10 @@ def load_gptq(
     """
     if checkpoint_format not in ("gptq", "gptq_v2"):
         raise ValueError(f"checkpoint_format = {checkpoint_format!r}, but must be 'gptq' or 'gptq_v2'.")
-    return _core.load_gptq(
-        qweight, qzeros, plain(scales), g_idx, checkpoint_format == "gptq_v2", group_size, device
+    return PackedWeight(
+        _core.load_gptq(
+            qweight, qzeros, plain(scales), g_idx, checkpoint_format == "gptq_v2", group_size, device
+        )
     )
 
 
@@ -113,7 +176,7 @@ def load_awq(
     qweight: Array, qzeros: Array, scales: Array, *, group_size: int | None = None, device: object = None
 ) -> PackedWeight:
     """A layer of a 4-bit AWQ checkpoint, of its usual version, "GEMM"."""
-    return _core.load_awq(qweight, qzeros, plain(scales), group_size, device)
+    return PackedWeight(_core.load_awq(qweight, qzeros, plain(scales), group_size, device))
 
 
 def dense_for(shape: Shape, device: str, dtype: object, out: Array | None) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kukri import _core
 from kukri._arrays import Array, Shape, framework_of
-from kukri._packed import plain
+from kukri._packed import PackedWeight, plain
 
 _FOUR_BITS = ("int4", "mxfp4", "nvfp4")
 
@@ -62,7 +62,7 @@ def quantize(
     if isinstance(dtype, str) and dtype in _FOUR_BITS:
         if per is not None or order is not None:
             raise ValueError(f"per and order are for 8 bits, but dtype = {dtype!r}. Leave them out.")
-        return _core.quantize_weight(plain(x), dtype, group_size, device)
+        return PackedWeight(_core.quantize_weight(plain(x), dtype, group_size, device))
     name = _core.dtype_name(dtype)
     if name not in ("e4m3", "e5m2", "int8"):
         raise ValueError(f"dtype = {name}, but must be e4m3, e5m2, int8, {', '.join(_FOUR_BITS)}.")

@@ -13,8 +13,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from kukri import _core
+from kukri import _config, _core
 from kukri._arrays import Array, Shape, dtype_name
+from kukri._packed import weight_of
 
 Number = bool | int | float
 
@@ -49,7 +50,7 @@ def product_shape(a: Array, b: Array) -> Shape:
 
 def _shape_of(value: object) -> Shape:
     # torch.compile cannot ask a symbolic number for an attribute.
-    return () if isinstance(value, (int, float)) else tuple(getattr(value, "shape", ()))
+    return () if isinstance(value, (int, float, complex)) else tuple(getattr(value, "shape", ()))
 
 
 def quote(name: object, argument: str) -> str:
@@ -101,19 +102,23 @@ class Symbol:
 
 
 def _require_operand(value: object, name: str) -> None:
-    if not isinstance(value, (int, float)) and not hasattr(value, "dtype"):
+    if not isinstance(value, (int, float, complex)) and not hasattr(value, "dtype"):
         raise TypeError(f"{name} is of type {type(value).__name__}, but must be a number or an array.")
 
 
 class Recipe:
-    """An epilogue whose steps are in order. It holds no extent or value, so calls share its text."""
+    """An epilogue whose steps are in order. It holds no extent or value, so calls share its text.
 
-    def __init__(self, results: Sequence[Symbol]) -> None:
+    `named` are operands that the product itself takes, such as its scales.
+    """
+
+    def __init__(self, results: Sequence[Symbol], named: dict[str, object] | None = None) -> None:
         self.arrays: list[Array] = []
         self.numbers: list[Number] = []
         self._steps: list[str] = []
         indices = [self._add(result) for result in results]
-        self.text = f"[[{','.join(self._steps)}],{indices}]"
+        names = [f'"{name}":{self._add(value)}' for name, value in (named or {}).items()]
+        self.text = f"[[{','.join(self._steps)}],{indices},{{{','.join(names)}}}]"
 
     def _add(self, value: object) -> int:
         if isinstance(value, Symbol):
@@ -121,6 +126,8 @@ class Recipe:
                 inputs = [self._add(argument) for argument in value.arguments]
                 value.step = self._write(value.operation, inputs, value.detail)
             return value.step
+        if isinstance(value, complex):
+            return self._write("complex", [self._add(value.real), self._add(value.imag)], "null")
         if isinstance(value, (bool, int, float)):
             self.numbers.append(value)
             return self._write("number", [], str(len(self.numbers) - 1))
@@ -139,6 +146,24 @@ def _scale(value: Any, name: str) -> Any:
     if any(extent != 1 for extent in shape):
         raise ValueError(f"{name} has shape {shape}, but must have one element.")
     return value.reshape(()) if shape else value
+
+
+def _like_sums(value: Any, a: Array) -> Any:
+    """A whole alpha or beta leaves a product of integers exact."""
+    is_whole = isinstance(value, float) and dtype_name(a.dtype) in ("int8", "uint8") and value % 1 == 0
+    return int(value) if is_whole and -(2**31) < value < 2**31 else value
+
+
+def name_scales(scale_a: object, scale_b: object) -> dict[str, object]:
+    """A call's scales, for a `Recipe`."""
+    named = {} if scale_a is None else {"scale_a": scale_a}
+    for index, scale in enumerate(
+        () if scale_b is None else scale_b if isinstance(scale_b, tuple) else (scale_b,)
+    ):
+        named[f"scale_b{index}"] = scale
+    for name, scale in named.items():
+        _require_operand(scale, name[:7])
+    return named
 
 
 def _call(epilogue: Callable[..., Any], values: Sequence[Symbol]) -> Any:
@@ -174,12 +199,14 @@ def record(
         value = Symbol("product", [], str(index))
         value.shape = product_shape(a, b) if shape is None else shape
         if not (isinstance(alpha, (int, float)) and alpha == 1):
-            value = Symbol("add_scaled", [0.0, _scale(alpha, "alpha"), value])
+            value = Symbol("add_scaled", [0, _scale(_like_sums(alpha, a), "alpha"), value])
         if c is not None:
             _require_operand(c, "c")
             if broadcast([_shape_of(c), value.shape]) != broadcast([value.shape, _shape_of(c)]):
                 raise ValueError(f"c has shape {_shape_of(c)}, which does not broadcast to {value.shape}.")
-            value = Symbol("add_scaled", [value, _scale(1.0 if beta is None else beta, "beta"), c])
+            value = Symbol(
+                "add_scaled", [value, _scale(_like_sums(1 if beta is None else beta, a), "beta"), c]
+            )
         values.append(value)
     returned = values if epilogue is None else _call(epilogue, values)
     results = list(returned) if isinstance(returned, (tuple, list)) else [returned]
@@ -198,11 +225,17 @@ class Step(NamedTuple):
     detail: Any
 
 
+class Parsed(NamedTuple):
+    steps: list[Step]
+    results: list[int]
+    named: dict[str, int]
+
+
 @functools.lru_cache(maxsize=1024)
-def parse(text: str) -> tuple[list[Step], list[int]]:
-    """A recipe's steps, and which of them are its results."""
-    steps, results = json.loads(text)
-    return [Step(*fields) for fields in steps], results
+def parse(text: str) -> Parsed:
+    """A recipe's steps, and which of them are its results and its named operands."""
+    steps, results, named = json.loads(text)
+    return Parsed([Step(*fields) for fields in steps], results, named)
 
 
 def evaluate(
@@ -213,12 +246,14 @@ def evaluate(
     perform: Callable[[Step, list[Any]], Any],
 ) -> list[Any]:
     """A recipe's results, where `perform` gives a step's value from those of its inputs."""
-    steps, results = parse(text)
+    steps, results, _ = parse(text)
     leaves = {"product": products, "array": arrays, "number": numbers}
     values: list[Any] = []
-    for step in steps:
+    for step in steps[: max(results) + 1]:
         if step.operation in leaves:
             values.append(leaves[step.operation][step.detail])
+        elif step.operation == "item":
+            values.append(values[step.inputs[0]][step.detail])
         else:
             values.append(perform(step, [values[index] for index in step.inputs]))
     return [values[index] for index in results]
@@ -232,11 +267,38 @@ def _build_expr(step: Step, inputs: list[Any]) -> Any:
             return _core.Function(*step.detail)(*inputs)
         case "reduce" | "reduce_groups":
             return getattr(_core, step.operation)(step.detail[0], inputs[0], step.detail[1])
-        case "row_index" | "column_index":
+        case "quantize_groups":
+            return _core.quantize_groups(inputs[0], step.detail)
+        case "row_index" | "column_index" | "per_group":
             return getattr(_core, step.operation)(inputs[0])
     return _core.apply(step.operation, *inputs)
 
 
-def to_epilogue(text: str, arrays: Sequence[Array], numbers: Sequence[Number]) -> Callable[..., list[Any]]:
-    """The epilogue that a recipe was recorded from, with these operands."""
-    return lambda *products: evaluate(text, products, arrays, numbers, _build_expr)
+def to_arguments(
+    a: Array,
+    bs: Sequence[Array],
+    arrays: Sequence[Array],
+    text: str,
+    numbers: Sequence[Number],
+    out_dtype: object,
+    config: str,
+    device: str | None,
+    out: object = None,
+) -> tuple[Any, ...]:
+    """The arguments of the bindings' matmul, for the call that a recipe was recorded from."""
+    steps, _, indices = parse(text)
+
+    def leaf(index: int) -> Any:
+        operation, inputs, detail = steps[index]
+        if operation == "complex":
+            return complex(*map(leaf, inputs))
+        return (arrays if operation == "array" else numbers)[detail]
+
+    def epilogue(*products: Any) -> list[Any]:
+        return evaluate(text, products, arrays, numbers, _build_expr)
+
+    named = {name: leaf(index) for name, index in indices.items()}
+    factors = tuple(weight_of(named[f"b{i}"]) if f"b{i}" in named else b for i, b in enumerate(bs))
+    scales = tuple(scale for name, scale in named.items() if name.startswith("scale_b"))
+    options = (epilogue, _config.from_text(config), device, named.get("scale_a"), scales or None)
+    return a, factors, out, out_dtype, None, 1, None, *options

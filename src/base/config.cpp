@@ -14,7 +14,7 @@ namespace {
 using Names = std::array<std::string_view, 3>;
 constexpr Names consumer_names{"cooperative", "ping_pong", "warp"};
 constexpr Names schedule_names{"data_parallel", "split_k", "stream_k"};
-constexpr std::array<std::string_view, 2> precision_names{"fma", "tf32"};
+constexpr Names precision_names{"fma", "tf32", "fast"};
 
 template <class Enum>
 Enum parse(std::string_view parameter, const auto& names, std::string_view name) {

@@ -73,6 +73,7 @@ Axes packed_strides(const Axes& shape, Order order) {
 
 View View::transposed() const {
   if (rank() < 2) base::refuse("a view of shape {} has no two axes to exchange.", to_string(shape));
+  if (packed != nullptr) base::refuse("a packed weight cannot be transposed. Pack the transpose.");
   View result = *this;
   std::swap(result.shape[rank() - 1], result.shape[rank() - 2]);
   std::swap(result.strides[rank() - 1], result.strides[rank() - 2]);

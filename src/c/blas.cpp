@@ -1,8 +1,11 @@
 // The C interface: BLAS's arguments as views, and exceptions as status codes.
 #include <algorithm>
+#include <complex>
+#include <cstring>
 #include <new>
 
 #include "base/refuse.hpp"
+#include "base/with_type.hpp"
 #include "device/device.hpp"
 #include "kukri/gemm.hpp"
 #include "kukri/kukri.h"
@@ -32,18 +35,27 @@ struct BlasCall {
 };
 
 DType to_dtype(int type, char name) {
-  switch (type) {
-    case KUKRI_FP16:
-      return DType::f16;
-    case KUKRI_BF16:
-      return DType::bf16;
-    case KUKRI_FP32:
-      return DType::f32;
-    case KUKRI_FP64:
-      return DType::f64;
-    default:
-      refuse("{}_type = {} is not KUKRI_FP16, KUKRI_BF16, KUKRI_FP32 or KUKRI_FP64.", name, type);
-  }
+  using enum DType;
+  constexpr auto types = std::to_array<std::pair<int, DType>>({{KUKRI_FP16, f16},
+                                                               {KUKRI_BF16, bf16},
+                                                               {KUKRI_FP32, f32},
+                                                               {KUKRI_FP64, f64},
+                                                               {KUKRI_COMPLEX64, c64},
+                                                               {KUKRI_COMPLEX128, c128},
+                                                               {KUKRI_E4M3, e4m3},
+                                                               {KUKRI_E5M2, e5m2},
+                                                               {KUKRI_INT8, i8},
+                                                               {KUKRI_UINT8, u8},
+                                                               {KUKRI_INT32, i32}});
+  const auto* found = std::ranges::find(types, type, &std::pair<int, DType>::first);
+  if (found == types.end())
+    refuse("{}_type = {} is none of the types in kukri.h, such as KUKRI_FP32.", name, type);
+  return found->second;
+}
+
+int scalar_type(int a_type, int c_type) {
+  if (a_type == KUKRI_FP64 || a_type == KUKRI_COMPLEX64 || a_type == KUKRI_COMPLEX128) return a_type;
+  return c_type == KUKRI_INT32 ? KUKRI_INT32 : KUKRI_FP32;
 }
 
 /// op(X), which is `rows` by `columns`.
@@ -59,15 +71,20 @@ View to_view(const Matrices& x, char name, int64_t batch_count, int64_t rows, in
   }
   const View stored(const_cast<void*>(x.data), to_dtype(x.type, name), {batch_count, rows, columns},
                     {x.batch_stride, 1, x.pitch});
-  return transposed ? stored.transposed() : stored;
+  return x.operation == KUKRI_OP_C ? stored.transposed().conjugate()
+         : transposed              ? stored.transposed()
+                                   : stored;
 }
 
 /// One in host memory is read now, and one on a GPU when the kernel runs.
 Scalar to_scalar(const void* pointer, int type, std::string_view name) {
   if (pointer == nullptr) refuse("{} is a null pointer, but must point to a number.", name);
   if (device::ordinal_of(pointer)) return View(const_cast<void*>(pointer), to_dtype(type, 'a'), {}, {});
-  if (type == KUKRI_FP16) return convert<float>(*static_cast<const half*>(pointer));
-  return type == KUKRI_FP64 ? *static_cast<const double*>(pointer) : *static_cast<const float*>(pointer);
+  return base::with_type(to_dtype(type, 'a'), [&]<class T>(T value) -> Scalar {
+    std::memcpy(&value, pointer, sizeof(value));
+    const auto wide = convert<Complex<double>>(value);
+    return std::complex(wide.re, wide.im);
+  });
 }
 
 void multiply(const BlasCall& call) {
@@ -119,7 +136,7 @@ kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int transb,
                      batch_count,
                      alpha,
                      beta,
-                     a_type == KUKRI_FP64 ? KUKRI_FP64 : KUKRI_FP32,
+                     kukri::scalar_type(a_type, c_type),
                      {a, a_type, lda, stride_a, transa},
                      {b, b_type, ldb, stride_b, transb},
                      {c, c_type, ldc, stride_c}});
@@ -159,3 +176,5 @@ kukri_status kukri_gemm_ex(void* stream, int transa, int transb, int64_t m, int6
 KUKRI_DEFINE_GEMM(h, void, KUKRI_FP16)
 KUKRI_DEFINE_GEMM(s, float, KUKRI_FP32)
 KUKRI_DEFINE_GEMM(d, double, KUKRI_FP64)
+KUKRI_DEFINE_GEMM(c, void, KUKRI_COMPLEX64)
+KUKRI_DEFINE_GEMM(z, void, KUKRI_COMPLEX128)

@@ -15,7 +15,7 @@ namespace kukri::ops {
 inline constexpr int64_t most_extent = (int64_t{1} << 31) - (1 << 12);
 
 struct Argument {
-  enum class Role : uint8_t { factor, operand, output, reduced };
+  enum class Role : uint8_t { factor, scale, operand, output, reduced };
 
   View view;
   Role role;
@@ -33,14 +33,19 @@ struct Call {
   std::vector<Argument> arguments;  ///< A, each B, then the epilogue's.
   std::vector<plan::Step> steps;
   std::vector<Number> numbers;
-  int alpha_argument = -1;  ///< If alpha is not the first number.
+  int alpha_argument = -1;       ///< If alpha is not the first number.
+  bool ignores_product = false;  ///< alpha is known to be zero.
   std::optional<Precision> precision;
+  plan::Decoding decoding;
+  DType b_type = DType::f32;  ///< What a packed B unpacks to.
   std::optional<ConvSizes> convolution;
 
   /// Whether the product is of doubles, and so its numbers are too.
-  bool wide() const { return arguments[0].view.dtype == DType::f64; }
+  bool wide() const { return plan::is_wide(arguments[0].view.dtype); }
   bool has_rows() const { return arguments[0].view.rank() > 1; }
   bool has_columns() const { return arguments[1].view.rank() > 1; }
+  int64_t rows() const { return has_rows() ? shape[batch_rank()] : 1; }
+  int64_t columns() const { return has_columns() ? shape[shape.size() - 1] : 1; }
   int batch_rank() const { return shape.size() - (has_rows() ? 1 : 0) - (has_columns() ? 1 : 0); }
 };
 

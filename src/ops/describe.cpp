@@ -29,9 +29,15 @@ Strided strided(const Call& call, int index) {
   const Argument& argument = call.arguments[index];
   const View& view = argument.view;
   Strided array{.type = view.dtype,
-                .misalignment = static_cast<int>(reinterpret_cast<uintptr_t>(view.data) % 16)};
+                .misalignment = static_cast<int>(reinterpret_cast<uintptr_t>(view.data) % 16),
+                .conjugated = view.conjugated};
   StrideReader strides(view);
-  if (index == 0) {
+  if (index > 0 && index <= call.b_count && call.decoding.packed) {
+    array.type = call.b_type;
+    strides.next();
+    array.column_stride = strides.next();
+    array.row_stride = strides.next();
+  } else if (index == 0 || argument.role == Argument::Role::scale) {
     array.column_stride = strides.next();
     array.row_stride = strides.next();
   } else if (index <= call.b_count) {
@@ -77,15 +83,16 @@ void fold_batch_into_rows(Problem& problem) {
     return step.kind == Kind::row_index || (step.kind == Kind::reduce && step.along_rows != step.along_batch);
   };
   if (std::ranges::any_of(problem.steps, tells_rows_from_batch)) return;
-  const auto is_b = [&](int i) { return i > 0 && i <= problem.b_count; };
+
   for (int i = 0; i < std::ssize(problem.arrays); ++i) {
     const Strided& array = problem.arrays[i];
-    if (is_b(i) ? array.batch_strides[0] != 0
-                : problem.m > 1 && array.batch_strides[0] != array.row_stride * problem.m)
+    if (problem.belongs_to_b(i) ? array.batch_strides[0] != 0
+                                : problem.m > 1 && array.batch_strides[0] != array.row_stride * problem.m)
       return;
   }
   for (int i = 0; i < std::ssize(problem.arrays); ++i) {
-    if (problem.m == 1 && !is_b(i)) problem.arrays[i].row_stride = problem.arrays[i].batch_strides[0];
+    if (problem.m == 1 && !problem.belongs_to_b(i))
+      problem.arrays[i].row_stride = problem.arrays[i].batch_strides[0];
   }
   problem.m *= problem.batch[0];
   erase_batch_axis(problem, 0);
@@ -96,11 +103,9 @@ void fold_batch_into_rows(Problem& problem) {
 Problem describe(const Call& call, const device::Spec& device) {
   const View& a = call.arguments[0].view;
   const int batch_rank = call.batch_rank();
-  const bool ignores_product =
-      call.alpha_argument < 0 && (call.wide() ? call.numbers[0].wide : call.numbers[0].real) == 0;
-  Problem problem{.m = call.has_rows() ? call.shape[batch_rank] : 1,
-                  .n = call.has_columns() ? call.shape[call.shape.size() - 1] : 1,
-                  .k = ignores_product ? 0 : a.shape[a.rank() - 1],
+  Problem problem{.m = call.rows(),
+                  .n = call.columns(),
+                  .k = call.ignores_product ? 0 : a.shape[a.rank() - 1],
                   .batch_rank = batch_rank,
                   .b_count = call.b_count,
                   .steps = call.steps,
@@ -108,14 +113,16 @@ Problem describe(const Call& call, const device::Spec& device) {
                   .alpha_array = call.alpha_argument,
                   .precision = call.precision};
   if (call.convolution) {
-    lower_convolution(call, device, ignores_product, problem);
+    lower_convolution(call, device, call.ignores_product, problem);
     return problem;
   }
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];
   problem.arrays.reserve(call.arguments.size());
   for (int i = 0; i < std::ssize(call.arguments); ++i) problem.arrays.push_back(strided(call, i));
+  problem.decoding = call.decoding;
   merge_batch_axes(problem);
   fold_batch_into_rows(problem);
+  if (problem.k == 0 || problem.empty()) problem.decoding = {};
   return problem;
 }
 

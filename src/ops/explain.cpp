@@ -25,9 +25,14 @@ std::string loading_text(const plan::Kernel& kernel, const plan::Side& side) {
                ? "windows by TMA"
                : format("windows gathered {} bytes at a time", side.run * side.shape.format.element_bytes);
   }
+  if (side.packed)
+    return kernel.multistage() ? "unpacked into shared memory" : "packed blocks, unpacked in registers";
   const bool by_chunks = kernel.multistage() && side.shape.loading == Loading::tma;
   constexpr std::array ways{"TMA", "cp.async, then shifted into place", "element by element"};
-  return format("{}{}, {}-major", side.repacked ? "repacked, then " : "",
+  return format("{}{}, {}-major",
+                side.planes > 1 ? "split into three bf16, then "
+                : side.repacked ? "repacked, then "
+                                : "",
                 by_chunks ? "16 bytes at a time" : ways.at(static_cast<size_t>(side.shape.loading)),
                 side.shape.format.k_major ? "K"
                 : side.first_array == 0   ? "M"
@@ -79,7 +84,8 @@ std::string choices_text(const std::vector<Candidate>& candidates) {
   }
   return text +
          "  schedules    data_parallel split_k stream_k\n"
-         "  types        fp16, bf16, fp32 or fp64 in, any type out\n";
+         "  types        fp16, bf16, fp32, fp64, complex64, complex128, e4m3, e5m2, int8 or uint8 in, any "
+         "type out\n";
 }
 
 }  // namespace
@@ -103,8 +109,7 @@ Explanation explain(const Gemm& call) {
   for (const plan::Plan& plan : plan::rank(problem, outlook.spec, asked)) add(plan);
 
   std::string& text = result.text;
-  text = format("product    {}x{}x{} in {}{}\n", problem.m, problem.n, problem.k,
-                name_of(problem.arrays[0].type),
+  text = format("product    {}x{}x{} in {}{}\n", problem.m, problem.n, problem.k, plan::types_name(problem),
                 problem.batch_rank > 0 ? format(", {} times", problem.batches()) : "");
   if (problem.convolution) text += format("  for      {}\n", plan::convolution_text(problem));
   text += format("device     {}, {} SMs{}\n", outlook.spec.name, outlook.spec.sms,

@@ -7,7 +7,8 @@
 #include <cctype>
 
 #include "base/refuse.hpp"
-#include "kukri/gemm.hpp"
+#include "kukri/conv.hpp"
+#include "ops/factors.hpp"
 #include "ops/node.hpp"
 
 namespace kukri {
@@ -21,11 +22,6 @@ using Kind = plan::Action::Kind;
 using NodePointer = std::shared_ptr<const Node>;
 
 constexpr int most_depth = 256;
-
-/// A cast to fp64 gives whichever float type the epilogue computes in.
-DType type_of(Domain domain) {
-  return domain == Domain::real ? DType::f64 : domain == Domain::integer ? DType::i64 : DType::boolean;
-}
 
 std::string_view name_of(const Node& node) {
   if (node.operation != nullptr) return node.operation->name;
@@ -44,6 +40,10 @@ std::shared_ptr<Node> new_node(Kind kind, Domain domain, const Axes& shape = {})
   return node;
 }
 
+[[noreturn]] void refuse_complex(std::string_view what, const Expr& x) {
+  refuse("{} cannot take {}, which is complex. Take its real, imag or abs first.", what, to_string(x));
+}
+
 /// Gives `node` one more input, converted to `domain`, and broadcasts its shape with that input's.
 void add_input(Node& node, const Expr& argument, Domain domain) {
   NodePointer input = argument.node();
@@ -54,12 +54,15 @@ void add_input(Node& node, const Expr& argument, Domain domain) {
         "from the epilogue and finish in a second step, or use reduce_groups for runs of up to 128 columns.",
         name_of(node), to_string(argument));
   }
+  if (input->by_spans)
+    refuse("{} cannot take the scales of quantize_groups. Return them as they are.", name_of(node));
+  if (input->domain == Domain::complex && domain == Domain::real) refuse_complex(name_of(node), argument);
   const auto shape = ops::broadcast(node.shape, input->shape);
   if (!shape) {
     refuse("{}: shapes {} and {} do not broadcast. A vector with a value for each row needs shape (M, 1).",
            name_of(node), to_string(node.shape), to_string(input->shape));
   }
-  if (input->domain != domain) input = argument.astype(type_of(domain)).node();
+  if (input->domain != domain) input = argument.astype(plan::type_of(domain)).node();
   node.shape = *shape;
   node.wide |= input->wide;
   node.depth = std::max(node.depth, input->depth + 1);
@@ -69,7 +72,15 @@ void add_input(Node& node, const Expr& argument, Domain domain) {
 }
 
 Domain reduced_domain(const plan::Reduction& reduction, const Expr& x) {
+  if (x.node()->domain == Domain::complex && reduction.name != "sum") refuse_complex(reduction.name, x);
   return reduction.real ? Domain::real : std::max(x.node()->domain, Domain::integer);
+}
+
+Expr accumulator_of(const View& a, const Axes& shape, int which, const Options& options) {
+  auto node = new_node(Kind::accumulator, ops::sums_domain(a, options), shape);
+  node->index = which;
+  node->wide = plan::is_wide(a.dtype);
+  return Expr(std::move(node));
 }
 
 void require_identifier(std::string_view what, const std::string& name) {
@@ -99,13 +110,15 @@ Expr::Expr(const View& operand) {
   node_ = std::move(node);
 }
 
-Expr Expr::real(double value) {
+Expr Expr::of_real(double value) {
   auto node = new_node(Kind::number, Domain::real);
   node->number.wide = value;
   return Expr(std::move(node));
 }
 
-Expr Expr::integer(int64_t value, bool boolean) {
+Expr Expr::of_complex(double re, double im) { return apply("complex", {re, im}); }
+
+Expr Expr::of_integer(int64_t value, bool boolean) {
   auto node = new_node(Kind::number, boolean ? Domain::boolean : Domain::integer);
   node->number.integer = value;
   return Expr(std::move(node));
@@ -113,14 +126,22 @@ Expr Expr::integer(int64_t value, bool boolean) {
 
 const Axes& Expr::shape() const { return node_->shape; }
 
+bool Expr::has_own_type() const { return node_->kind == Kind::cast || node_->kind == Kind::reduce; }
+
 DType Expr::result_type(DType output) const {
   if (node_->kind == Kind::cast) return node_->cast_to;
-  if (node_->kind != Kind::reduce) return output;
-  return node_->stored_as.value_or(node_->domain == Domain::real && !node_->wide ? DType::f32
-                                                                                 : type_of(node_->domain));
+  const bool is_complex = node_->domain == Domain::complex;
+  const DType computed = plan::type_of(node_->domain, node_->wide);
+  if (node_->kind == Kind::reduce) return node_->stored_as.value_or(computed);
+  // Neither drops a fraction or an imaginary part, nor adds one.
+  if (is_complex != is_complex_type(output))
+    return is_complex ? computed : plan::type_of(Domain::real, output == DType::c128);
+  return node_->domain == Domain::real && !is_floating(output) ? DType::bf16 : output;
 }
 
 Expr Expr::astype(DType type) const {
+  if (node_->domain == Domain::complex && !is_complex_type(type) && type != DType::boolean)
+    refuse_complex(fmt::format("astype({})", kukri::name_of(type)), *this);
   // A reduction's store rounds it, which is the one thing that can still be done to it.
   if (node_->kind == Kind::reduce && !node_->stored_as) {
     auto rounded = std::make_shared<Node>(*node_);
@@ -139,15 +160,20 @@ std::string to_string(const Expr& x) {
                      to_string(node.shape));
 }
 
-Expr accumulator(const View& a, const View& b, int which) {
-  return ops::accumulator_of(a, product_shape(a, b), which);
+Expr accumulator(const View& a, const View& b, int which, const Options& options) {
+  return accumulator_of(a, product_shape(a, b), which, options);
 }
 
-Expr ops::accumulator_of(const View& a, const Axes& shape, int which) {
-  auto node = new_node(Kind::accumulator, Domain::real, shape);
-  node->index = which;
-  node->wide = a.dtype == DType::f64;
-  return Expr(std::move(node));
+Expr Gemm::accumulator(int which) const {
+  const View& its_b = b.at(std::min<size_t>(which, b.size() - 1));
+  return accumulator_of(a, convolution ? result_shape(*convolution, a, its_b) : product_shape(a, its_b),
+                        which, options);
+}
+
+DType output_type(const View& a, const Options& options) {
+  return ops::sums_domain(a, options) == Domain::integer ? DType::i32
+         : bytes_of(a.dtype) == 1                        ? DType::bf16
+                                                         : a.dtype;
 }
 
 Expr apply(std::string_view name, const std::vector<Expr>& arguments) {
@@ -156,17 +182,23 @@ Expr apply(std::string_view name, const std::vector<Expr>& arguments) {
     refuse("{} takes {} arguments, not {}.", name, operation.arity, arguments.size());
   const Typing typing = operation.typing;
   const size_t first_value = typing == Typing::selection ? 1 : 0;
-  Domain domain = typing == Typing::real         ? Domain::real
-                  : typing == Typing::arithmetic ? Domain::integer
-                                                 : Domain::boolean;
+  Domain domain = typing == Typing::real || typing == Typing::joining ? Domain::real
+                  : typing == Typing::arithmetic                      ? Domain::integer
+                                                                      : Domain::boolean;
   for (size_t i = first_value; i < arguments.size(); ++i) {
     domain = std::max(domain, arguments[i].node()->domain);
+    if (domain == Domain::complex && operation.on_complex == plan::OnComplex::nothing)
+      refuse_complex(name, arguments[i]);
     if (typing == Typing::logical && domain != Domain::boolean) {
       refuse("{} takes conditions, and {} is a number. Compare it first, as in x != 0.", name,
              to_string(arguments[i]));
     }
   }
-  auto node = new_node(Kind::apply, typing == Typing::comparison ? Domain::boolean : domain);
+  auto node =
+      new_node(Kind::apply, typing == Typing::comparison                    ? Domain::boolean
+                            : typing == Typing::joining                     ? Domain::complex
+                            : operation.on_complex == plan::OnComplex::real ? std::min(domain, Domain::real)
+                                                                            : domain);
   node->operation = &operation;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Node& argument = *arguments[i].node();
@@ -221,6 +253,21 @@ Expr reduce_groups(std::string_view name, const Expr& x, int columns) {
   node->index = columns;
   add_input(*node, x, node->domain);
   return Expr(std::move(node));
+}
+
+Quantized quantize_groups(const Expr& x, DType type) {
+  if (type != DType::e4m3 && type != DType::e5m2 && type != DType::i8)
+    refuse("quantize_groups gives e4m3, e5m2 or int8, not {}.", name_of(type));
+  if (x.shape().size() == 0) refuse("quantize_groups needs columns, and {} has none.", to_string(x));
+  const Expr wide = x.astype(DType::f32);
+  const Expr scale =
+      apply(fmt::format("{}_scale", name_of(type)), {reduce_groups("max", abs(wide), scale_block)});
+  const Expr scaled = apply("unscale", {wide, scale});
+  auto scales = std::make_shared<Node>(*scale.astype(DType::f32).node());
+  scales->by_spans = true;
+  int64_t& columns = scales->shape[scales->shape.size() - 1];
+  columns = ceil_div(columns, scale_block);
+  return {(type == DType::i8 ? round(scaled) : scaled).astype(type), Expr(std::move(scales))};
 }
 
 Function::Function(std::string name, std::vector<std::string> parameters, std::string body) {

@@ -3,8 +3,10 @@
 #include <cstdlib>
 
 #include "base/refuse.hpp"
+#include "kukri/packed.hpp"
 #include "ops/call.hpp"
 #include "ops/conv/lowering.hpp"
+#include "ops/factors.hpp"
 #include "ops/node.hpp"
 
 namespace kukri {
@@ -38,6 +40,7 @@ Axes product_shape(const View& a, const View& b) {
 namespace ops {
 namespace {
 
+using plan::Domain;
 using plan::Node;
 using Kind = plan::Action::Kind;
 using Role = Argument::Role;
@@ -48,6 +51,8 @@ constexpr double most_span_bytes = 0x1p56;
 
 void check_view(const Argument& argument) {
   const View& view = argument.view;
+  if (view.packed != nullptr)
+    refuse("{} is a packed weight, which can only be a product's b. Unpack it.", argument.label());
   if (view.strides.size() != view.rank()) {
     refuse("{} has shape {} but strides {}. Give one for each axis.", argument.label(), to_string(view.shape),
            to_string(view.strides));
@@ -84,7 +89,7 @@ class Flattener {
     call_.b_count = static_cast<int>(gemm_.b.size());
     if (gemm_.convolution) call_.convolution = sizes_of(gemm_);
     add_factors();
-    add_scalars();
+    add_sums();
     for (size_t i = 0; i < gemm_.stores.size(); ++i)
       add_store(gemm_.stores[i], gemm_.stores.size() > 1 ? int(i) : -1);
     // Every load of a visit comes before its stores, which lets an output be one of the operands.
@@ -109,21 +114,19 @@ class Flattener {
   void add_factors() {
     const View& a = gemm_.a;
     add_argument({a, Role::factor, factor_name(0)});
-    if (a.dtype > DType::f64) {
-      refuse("a has type {}, and products take fp16, bf16, fp32 or fp64. Convert a and b to one of them.",
-             name_of(a.dtype));
-    }
     call_.precision = gemm_.options.config.precision;
-    if (call_.precision == Precision::tf32 && a.dtype != DType::f32)
-      refuse("precision = tf32 is for fp32, and a has type {}. Choose fma, or leave it out.",
-             name_of(a.dtype));
     for (const View& b : gemm_.b) {
-      const Argument& added = call_.arguments[add_argument(
-          {b, Role::factor, factor_name(1), call_.b_count > 1 ? int(&b - gemm_.b.data()) : -1})];
-      if (b.dtype != a.dtype) {
-        refuse("a has type {} and {} has type {}. Convert one to the other's.", name_of(a.dtype),
-               added.label(), name_of(b.dtype));
-      }
+      const bool packed = b.packed != nullptr && !call_.convolution;
+      const Argument& added =
+          call_.arguments[add_argument({packed ? PackedWeight::behind(b).blocks() : b, Role::factor,
+                                        factor_name(1), call_.b_count > 1 ? int(&b - gemm_.b.data()) : -1})];
+      call_.b_type = check_types(a, b, factor_name(0), added.label(), call_.precision);
+      const auto format = packed ? std::optional(PackedWeight::behind(b).format()) : std::nullopt;
+      if (&b == gemm_.b.data()) call_.decoding.packed = format;
+      if (b.dtype != gemm_.b[0].dtype || b.conjugated != gemm_.b[0].conjugated ||
+          format != call_.decoding.packed)
+        refuse(
+            "b[0] and b[1] differ in type, packing or conjugation. Make them alike, or multiply them apart.");
       if (b.shape != gemm_.b[0].shape) {
         refuse("b[0] has shape {} and b[1] has shape {}. They must be equal.", to_string(gemm_.b[0].shape),
                to_string(b.shape));
@@ -142,36 +145,154 @@ class Flattener {
       refuse("{} has shape {}, and must be one number. For more, multiply in an epilogue.", name,
              to_string(view.shape));
     }
-    return {view.data, view.dtype, {}, {}};
+    View one = view;
+    one.shape = one.strides = {};
+    return one;
   }
 
-  void add_scalars() {
+  /// Builds the steps that give the epilogue alpha·(scaled A·B) + beta·C. The mainloop applies the scales
+  /// that change along K, and the alpha of floats.
+  void add_sums() {
     const Options& options = gemm_.options;
+    domain_ = sums_domain(gemm_.a, options);
+    const bool of_integers = plan::domain_of(gemm_.a.dtype) == Domain::integer;
+    require_real("alpha", options.alpha);
     call_.numbers.push_back(real_number(options.alpha.value));
-    if (options.alpha.view)
+    if (domain_ == Domain::complex) call_.numbers.push_back(real_number(options.alpha.imaginary));
+    call_.ignores_product = is_zero(options.alpha);
+    if (options.alpha.view && !of_integers)
       call_.alpha_argument =
           add_argument({scalar_view(*options.alpha.view, "alpha"), Role::operand, "alpha"});
+
+    const auto scales = add_scales();
+    if (!call_.decoding.scales_blocks()) check_depth(gemm_.a.dtype, call_.b_type, depth());
+    for (int which = 0; which < call_.b_count; ++which) {
+      int sums = add_step({{.domain = domain_, .index = which}});
+      for (const int scale : scales.at(which)) sums = add_apply("multiply", {sums, scale});
+      if (of_integers && (options.alpha.view || options.alpha.value != 1))
+        sums = add_apply("add_scaled", {add_scalar(0, ""), add_scalar(options.alpha, "alpha"), sums});
+      sums_.at(which) = with_c(sums);
+    }
+  }
+
+  int with_c(int sums) {
+    const Options& options = gemm_.options;
     const Scalar beta = options.beta.value_or(options.c ? 1 : 0);
+    require_real("beta", beta);
     if (!options.c) {
       if (beta.view) refuse("beta is given without c. Pass c, or leave beta out.");
-      if (beta.value != 0) refuse("beta = {} is given without c. Pass c, or leave beta out.", beta.value);
-      return;
+      if (beta.value != 0 || beta.imaginary != 0)
+        refuse("beta = {} is given without c. Pass c, or leave beta out.", beta.value);
+      return sums;
     }
     if (call_.b_count > 1)
       refuse("c is given with two Bs, and could belong to either. Add it in the epilogue.");
-    if (!is_floating(options.c->dtype))
+    require_real("c", *options.c);
+    if (plan::domain_of(options.c->dtype) < std::min(plan::domain_of(gemm_.a.dtype), Domain::real))
       refuse("c has type {}, and must be a float. Add it in an epilogue.", name_of(options.c->dtype));
     require_broadcast("c", options.c->shape);
-    if (!beta.view && (call_.wide() ? beta.value : static_cast<float>(beta.value)) == 0) return;
-    const int beta_step = beta.view ? add_operand(scalar_view(*beta.view, "beta"), "beta")
-                                    : add_number(real_number(beta.value), plan::Domain::real);
-    // Integer operands come as integers, and add_scaled takes floats.
-    const int real_beta = call_.steps[beta_step].domain == plan::Domain::real
-                              ? beta_step
-                              : add_step({{.kind = Kind::cast, .cast_to = DType::f64}, {beta_step}});
-    const int c_step = add_operand(*options.c, "c");
-    with_c_ = add_step({{.kind = Kind::apply, .operation = &plan::find_operation("add_scaled")},
-                        {add_step({}), real_beta, c_step}});
+    if (is_zero(beta)) return sums;
+    return add_apply("add_scaled", {sums, add_scalar(beta, "beta"), in_domain(add_operand(*options.c, "c"))});
+  }
+
+  int64_t depth() const {
+    if (!call_.convolution) return gemm_.a.shape[gemm_.a.rank() - 1];
+    int64_t terms = call_.convolution->channels;
+    for (const SpatialAxis& axis : call_.convolution->axes) terms *= axis.filter;
+    return terms;
+  }
+
+  /// For each B, the steps that its sums are to be multiplied by.
+  std::array<std::vector<int>, 2> add_scales() {
+    const Options& options = gemm_.options;
+    if (options.second_scale_b.has_value() != (options.scale_b && call_.b_count > 1))
+      refuse("b holds {} matrices, and scale_b must give one scale for each, or none.", call_.b_count);
+    std::array<std::vector<int>, 2> steps;
+    if (options.scale_a) add_scale(*options.scale_a, -1, steps[0]);
+    steps[1] = steps[0];
+    if (options.scale_b) add_scale(*options.scale_b, 0, steps[0]);
+    if (options.second_scale_b) add_scale(*options.second_scale_b, 1, steps[1]);
+    for (int which = 0; call_.decoding.packed && which < call_.b_count; ++which) {
+      const PackedWeight weight = PackedWeight::behind(gemm_.b[which]);
+      if (auto scale = weight.tensor_scale()) {
+        for (Axes* axes : {&scale->shape, &scale->strides, &scale->shape, &scale->strides})
+          axes->push_back(1);
+        steps.at(which).push_back(add_operand(*scale, "b's tensor scale", -1, Role::scale));
+      }
+      if (const auto order = weight.order()) {
+        if (call_.b_count > 1)
+          refuse("b[{}] has a g_idx, and so cannot share a with another weight. Multiply them apart.", which);
+        call_.decoding.order_array = add_argument({*order, Role::scale, "b's g_idx"});
+      }
+    }
+    return steps;
+  }
+
+  /// `which` is its B, or -1 for A.
+  void add_scale(const Scalar& scale, int which, std::vector<int>& steps) {
+    const bool of_b = which >= 0;
+    const char* name = of_b ? "scale_b" : "scale_a";
+    ScaleSlot& slot = of_b ? call_.decoding.scale_b : call_.decoding.scale_a;
+    if (scale.view && call_.convolution) {
+      require_real(name, scale);
+      require_broadcast(name, scale.view->shape);
+      return steps.push_back(in_domain(add_operand(*scale.view, name)));
+    }
+    std::optional<ScaleForm> form;
+    if (scale.view && !std::ranges::all_of(scale.view->shape, [](int64_t extent) { return extent == 1; })) {
+      Axes batch;
+      for (int axis = 0; axis < call_.batch_rank(); ++axis) batch.push_back(call_.shape[axis]);
+      form = scale_form(*scale.view, name, of_b, of_b ? call_.columns() : call_.rows(), depth(), batch);
+    }
+    const int span = form ? form->span : 0;
+    if (which == 1 && span != (slot.operand >= 0 ? slot.span : 0))
+      refuse("scale_b has different forms for the two Bs. Give both the same shape.");
+    if (span == 0) {
+      require_real(name, scale);
+      steps.push_back(form ? in_domain(add_operand(form->view, name, -1, Role::scale))
+                           : add_scalar(scale, name));
+      return;
+    }
+    if (bytes_of(gemm_.a.dtype) > 2) {
+      refuse("{} has a scale for each block, which is for 8-bit and 16-bit types, and a has type {}.", name,
+             name_of(gemm_.a.dtype));
+    }
+    const int index = add_argument({form->view, Role::scale, name});
+    if (which < 1) slot = {index, span};
+  }
+
+  void require_real(std::string_view name, const Scalar& scalar) const {
+    if (domain_ != Domain::complex &&
+        (scalar.view ? is_complex_type(scalar.view->dtype) : scalar.imaginary != 0))
+      refuse("{} is complex, and the product is not. Convert a and b, or use an epilogue.", name);
+  }
+
+  bool is_zero(const Scalar& scalar) const {
+    const auto zero = [&](double value) { return (call_.wide() ? value : static_cast<float>(value)) == 0; };
+    return !scalar.view && zero(scalar.value) && zero(scalar.imaginary);
+  }
+
+  /// These three give steps in the domain of the sums.
+  int in_domain(int step) {
+    return call_.steps[step].domain == domain_
+               ? step
+               : add_step(
+                     {{.kind = Kind::cast, .domain = domain_, .cast_to = plan::type_of(domain_)}, {step}});
+  }
+
+  int add_apply(std::string_view operation, std::vector<int> inputs) {
+    return add_step({{.kind = Kind::apply, .domain = domain_, .operation = &plan::find_operation(operation)},
+                     std::move(inputs)});
+  }
+
+  int add_scalar(const Scalar& scalar, const char* name) {
+    if (scalar.view) return in_domain(add_operand(scalar_view(*scalar.view, name), name));
+    if (domain_ == Domain::integer)
+      return add_number({.integer = static_cast<int64_t>(scalar.value)}, domain_);
+    const int real = add_number(real_number(scalar.value), Domain::real);
+    return domain_ == Domain::real
+               ? real
+               : add_apply("complex", {real, add_number(real_number(scalar.imaginary), Domain::real)});
   }
 
   void require_broadcast(std::string_view what, const Axes& shape) const {
@@ -198,9 +319,18 @@ class Flattener {
         {{.kind = Kind::number, .domain = domain, .index = static_cast<int>(call_.numbers.size()) - 1}});
   }
 
-  int add_operand(const View& view, const char* name, int number = -1) {
-    const int index = add_argument({view, Role::operand, name, number});
-    return add_step({{.kind = Kind::operand, .domain = plan::domain_of(view.dtype), .index = index}});
+  int add_operand(const View& view, const char* name, int number = -1, Role role = Role::operand) {
+    const int index = add_argument({view, role, name, number});
+    return as_stored(
+        view, add_step({{.kind = Kind::operand, .domain = plan::domain_of(view.dtype), .index = index}}));
+  }
+
+  /// A conjugated view's values, from its memory's or the other way round.
+  int as_stored(const View& view, int step) {
+    if (!view.conjugated || call_.steps[step].domain != Domain::complex) return step;
+    return add_step(
+        {{.kind = Kind::apply, .domain = Domain::complex, .operation = &plan::find_operation("conj")},
+         {step}});
   }
 
   int step_of(const std::shared_ptr<const Node>& node) {
@@ -225,7 +355,11 @@ class Flattener {
     if (node->kind == Kind::accumulator) {
       if (node->index < 0 || node->index >= call_.b_count)
         refuse("the epilogue uses accumulator {}, but b holds {} matrix.", node->index, call_.b_count);
-      if (with_c_ >= 0) return with_c_;
+      if (node->domain != domain_)
+        refuse(
+            "the epilogue's accumulator was made for other factors or options than the call's. Pass it the "
+            "same.");
+      return sums_.at(node->index);
     }
     if (node->kind == Kind::reduce_groups && !call_.has_columns())
       refuse("reduce_groups needs columns, and a product with a 1-D b has none.");
@@ -270,11 +404,20 @@ class Flattener {
   }
 
   void add_store(const Store& store, int number) {
-    const bool reduces = store.value.node()->kind == Kind::reduce;
+    const auto& result = store.value.node();
+    const bool reduces = result->kind == Kind::reduce;
     plan::Step step = reduces ? reduction_step(store.value)
-                              : plan::Step{{.kind = Kind::store}, {step_of(store.value.node())}};
+                              : plan::Step{{.kind = Kind::store, .by_spans = result->by_spans},
+                                           {step_of(result->by_spans ? result->inputs[0] : result)}};
+    step.inputs[0] = as_stored(store.to, step.inputs[0]);
     const Argument argument{store.to, reduces ? Role::reduced : Role::output, "out", number};
-    const Axes& shape = reduces ? store.value.shape() : call_.shape;
+    if (result->domain == Domain::complex && !is_complex_type(store.to.dtype)) {
+      refuse(
+          "{} has type {}, but its result is complex. Store it in a complex array, or take its real, imag or "
+          "abs.",
+          argument.label(), name_of(store.to.dtype));
+    }
+    const Axes& shape = reduces || step.by_spans ? store.value.shape() : call_.shape;
     if (store.to.shape != shape) {
       if (store.to.shape == store.value.shape()) require_whole(store.value.node());
       refuse("{} has shape {}, but its result has shape {}.", argument.label(), to_string(store.to.shape),
@@ -297,7 +440,8 @@ class Flattener {
   Call call_;
   std::vector<plan::Step> stores_;
   std::vector<std::pair<const Node*, int>> seen_;
-  int with_c_ = -1;
+  Domain domain_ = Domain::real;  ///< Of the sums,
+  std::array<int, 2> sums_{};     ///< and their step for each B.
   int operands_ = 0;
 };
 

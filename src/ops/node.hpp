@@ -14,7 +14,7 @@ struct Node : Action {
   Axes shape;
   std::vector<std::shared_ptr<const Node>> inputs;
   int depth = 0;
-  bool wide = false;               ///< It comes from a product of doubles.
+  bool wide = false;               ///< It comes from a product of doubles, real or complex.
   View view;                       ///< Of an operand.
   Number number{};                 ///< Of a number.
   unsigned dropped = 0;            ///< A bit for each of its input's axes that a reduction drops.
@@ -27,8 +27,5 @@ namespace kukri::ops {
 
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Axes> broadcast(const Axes& x, const Axes& y);
-
-/// The sums of a call whose first factor is `a`.
-Expr accumulator_of(const View& a, const Axes& shape, int which);
 
 }  // namespace kukri::ops

@@ -19,8 +19,8 @@ struct Job {
 };
 
 void add_jobs(std::vector<Job>& jobs, const ops::Outlook& outlook, const plan::Problem& problem,
-              const plan::Kernel& kernel) {
-  for (jit::Source& source : plan::sources_of(problem, kernel)) {
+              const plan::Plan& plan) {
+  for (jit::Source& source : plan::sources_of(problem, plan)) {
     Job job{std::move(source), outlook.target()};
     if (std::ranges::find(jobs, job) == jobs.end()) jobs.push_back(std::move(job));
   }
@@ -40,7 +40,7 @@ std::vector<std::string> compile(const std::vector<Gemm>& calls) {
   for (const Gemm& call : calls) {
     const ops::Outlook outlook(call);
     add_jobs(jobs, outlook, outlook.problem,
-             ops::plan_for(outlook.problem, outlook.spec, call.options.config).kernel);
+             ops::plan_for(outlook.problem, outlook.spec, call.options.config));
   }
   return run(jobs);
 }
@@ -53,14 +53,13 @@ std::vector<std::string> warm(const Gemm& call) {
        m += m < plan::portfolio_rows ? 1 : std::max<int64_t>(16, m / 1024))
     rows.push_back(m);
   rows.push_back(outlook.problem.m);
-  std::vector<plan::Kernel> kernels(rows.size());
+  std::vector<plan::Plan> plans(rows.size());
   base::parallel_for(rows.size(), [&](size_t i) {
-    kernels[i] =
-        ops::plan_for(plan::with_rows(outlook.problem, rows[i]), outlook.spec, call.options.config).kernel;
+    plans[i] = ops::plan_for(plan::with_rows(outlook.problem, rows[i]), outlook.spec, call.options.config);
   });
   std::vector<Job> jobs;
   for (size_t i = 0; i < rows.size(); ++i)
-    add_jobs(jobs, outlook, plan::with_rows(outlook.problem, rows[i]), kernels[i]);
+    add_jobs(jobs, outlook, plan::with_rows(outlook.problem, rows[i]), plans[i]);
   std::vector<std::string> names = run(jobs);
   if (outlook.device != nullptr) {
     for (const Job& job : jobs) outlook.device->load(job.source);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "jit/compile.hpp"
 #include "ops/conv/tensor_maps.hpp"
 #include "plan/source.hpp"
 
@@ -57,6 +58,11 @@ WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan
   }
   layout.prelude = layout.bytes;
   if (problem.convolution) layout.bytes += Prelude::workspace_bytes(problem);
+  if (plan.fallback) {
+    // Only one of the two runs, so they share their memory.
+    layout.gate = std::max(layout.bytes, lay_out_workspace(problem, *plan.fallback).bytes);
+    layout.bytes = layout.gate + 256;
+  }
   return layout;
 }
 
@@ -65,14 +71,18 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
     : device_(device),
       workspace_(lay_out_workspace(problem, plan)),
       dependent_(!config.max_sms),
-      convolution_(problem.convolution) {
+      convolution_(problem.convolution),
+      order_array_(problem.decoding.order_array) {
   const plan::Kernel& kernel = plan.kernel;
   const ScheduleRequest& request = plan.launch.request;
 
-  for (size_t array = 0; array < problem.arrays.size(); ++array) {
-    operands_.push_back(operand_of(std::cmp_greater(array, problem.b_count)
-                                       ? kernel.oriented(problem.arrays[array])
-                                       : problem.arrays[array]));
+  // Factors and their scales have K as their columns.
+  for (int index = 0; index < std::ssize(problem.arrays); ++index) {
+    const Strided& array = problem.arrays[index];
+    const bool as_given = index <= problem.b_count || index == problem.decoding.scale_a.operand;
+    operands_.push_back(operand_of(as_given                      ? array
+                                   : problem.belongs_to_b(index) ? array.transposed()
+                                                                 : kernel.oriented(array)));
   }
   for (size_t step = 0; step < problem.steps.size(); ++step) {
     if (kernel.nodes[step].state_bytes > 0) add_finish(problem, kernel, step);
@@ -89,9 +99,12 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
     const Strided array = kernel.oriented(problem.arrays[node.slot.operand]);
     const int bytes = bytes_of(array.type);
     for (const TileFormat& piece : {kernel.epilogue.piece(bytes), kernel.epilogue.tail(bytes)}) {
-      if (piece.columns > 0)
-        add_map(problem, node.slot.operand, array, kernel.rows.extent, kernel.columns.extent, piece.rows,
-                piece);
+      if (piece.columns == 0) continue;
+      node.type == NodeType::transposed_store
+          ? add_map(problem, node.slot.operand, array.transposed(), kernel.columns.extent, kernel.rows.extent,
+                    piece.columns, piece.transposed())
+          : add_map(problem, node.slot.operand, array, kernel.rows.extent, kernel.columns.extent, piece.rows,
+                    piece);
     }
   }
   // A weight that streams past once should leave L2 to the rest. Fetching it early only slows its stream.
@@ -105,13 +118,18 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
 
                 .schedule = TileSchedule::of(request),
                 .extents = extents_of(problem, kernel.rows.extent, kernel.columns.extent)};
+  arguments_.extents.k = static_cast<int>(plan::stored_depth(problem, kernel.rows));
   launch_ = {.grid = {kernel.by_warps() ? request.workers / WarpShape::block_warps
                                         : int64_t{request.workers} * plan.launch.cluster_size(),
                       1, 1},
              .threads = kernel.threads(),
              .cluster = plan.launch.cluster_size(),
              .shared_bytes = kernel.shared_bytes(plan.launch.stages)};
-  if (kernel.repack) repack_ = &device.load(plan::repack_source(problem));
+  if (plan.fallback) {
+    jit::compile_all(plan::sources_of(problem, plan), device.target());
+    fallback_ = std::make_unique<const Program>(device, problem, *plan.fallback, config);
+  }
+  if (kernel.repack) repack_ = &device.load(plan::repack_source(problem, kernel));
   product_ = &device.load(plan::product_source(problem, kernel));
 }
 
@@ -124,30 +142,48 @@ void Program::add_factors(const Problem& problem, const plan::Side& side, int sh
     }
     return;
   }
-  const int64_t rows = format.k_major ? side.extent : problem.k;
-  const int64_t columns = format.k_major ? problem.k : side.extent;
-  const auto stored = [&](const Strided& array) { return format.k_major ? array : array.transposed(); };
+  const int64_t depth = plan::stored_depth(problem, side);
   for (int index = side.first_array; index < side.first_array + format.parts; ++index) {
     Strided array = problem.arrays[index];
     if (side.repacked) {
-      const Strided copy = plan::repacked(problem, side, array);
-      const auto chunks = static_cast<int>(plan::repacked_bytes(problem, side, array) / int{sizeof(Chunk)});
-      repack_arguments_.jobs[repack_arguments_.count++] = {
-          .from = operand_of(stored(array)),
-          .extents = extents_of(problem, rows, columns, &array),
-          .rows = Divisor::of(static_cast<int>(rows)),
-          .row_chunks = Divisor::of(static_cast<int>(stored(copy).row_stride / 8)),
-          .chunks = chunks,
-          .first_block = static_cast<int>(repack_launch_.grid[0])};
-      repack_launch_.grid[0] += ceil_div(chunks, helper_threads * RepackLaunch::thread_chunks);
-      repacked_arrays_.push_back(index);
-      array = copy;
-      operands_[index] = operand_of(copy);
+      add_repack_job(problem, side, index);
+      array = plan::repacked(problem, side, array);
+      operands_[index] = operand_of(array);
     }
     if (side.shape.loading == Loading::tma && by_tma) {
-      add_map(problem, index, stored(array), rows, columns, format.part().rows / sharers, format.part());
+      add_map(problem, index, format.k_major ? array : array.transposed(),
+              format.k_major ? side.extent : depth, format.k_major ? depth : side.extent,
+              format.part().rows / sharers, format.part());
+      maps_.back().spec.rounds_to_tf32 = array.type == DType::f32;
     }
   }
+}
+
+void Program::add_repack_job(const Problem& problem, const plan::Side& side, int index) {
+  const bool k_major = side.shape.format.k_major;
+  const auto stored = [&](const Strided& array) { return k_major ? array : array.transposed(); };
+  const Strided from = stored(problem.arrays[index]),
+                copy = stored(plan::repacked(problem, side, problem.arrays[index]));
+  const int64_t rows = k_major ? side.extent : problem.k,
+                lines = rows * plan::distinct_matrices(problem, from);
+  const auto runs =
+      static_cast<int>(copy.row_stride * bytes_of(copy.type) / int{sizeof(Chunk)} / side.planes);
+  const int segments = ceil_div(runs, RepackJob::segment_runs);
+  const bool across = from.row_stride != 0 && std::abs(from.row_stride) < std::abs(from.column_stride);
+  repack_arguments_.jobs[repack_arguments_.count++] = {
+      .from = operand_of(from),
+      .extents = extents_of(problem, rows, k_major ? problem.k : side.extent, &from),
+      .rows = Divisor::of(static_cast<int>(rows)),
+      .row_runs = Divisor::of(runs),
+      .row_segments = Divisor::of(segments),
+      .lines = static_cast<int>(lines),
+      .first_block = static_cast<int>(repack_launch_.grid[0]),
+      .across = across,
+      .of_b = index > 0,
+      .conjugated = from.conjugated};
+  repack_launch_.grid[0] += ceil_div(lines * (across ? segments * RepackJob::segment_runs : runs),
+                                     helper_threads * RepackJob::thread_runs);
+  repacked_arrays_.push_back(index);
 }
 
 void Program::add_map(const Problem& problem, int array, const Strided& strided, int64_t rows,
@@ -212,11 +248,15 @@ void Program::launch(const device::Kernel& kernel, device::Launch launch, void* 
 }
 
 void Program::run(const Call& call, void* workspace, void* stream) const {
-  if (prelude_) return launch_all(prelude_->run(call, workspace, stream), workspace, stream);
-  launch_all(call, workspace, stream);
+  if (prelude_) return launch_all(prelude_->run(call, workspace, stream), workspace, stream, {});
+  if (!fallback_) return launch_all(call, workspace, stream, {});
+  const auto* cannot_split =
+      reinterpret_cast<const uint32_t*>(static_cast<char*>(workspace) + workspace_.gate);
+  launch_all(call, workspace, stream, {cannot_split, 0});
+  fallback_->launch_all(call, workspace, stream, {cannot_split, 1});
 }
 
-void Program::launch_all(const Call& call, void* workspace, void* stream) const {
+void Program::launch_all(const Call& call, void* workspace, void* stream, const Gate& gate) const {
   const auto in_workspace = [&](int array) {
     return static_cast<char*>(workspace) + workspace_.offsets[array];
   };
@@ -233,6 +273,7 @@ void Program::launch_all(const Call& call, void* workspace, void* stream) const 
       maps[i] = device_.encode(spec);
     }
     GemmLaunch arguments = arguments_;
+    arguments.gate = gate;
     if (arguments.schedule.shared_tiles > 0)
       arguments.split = {static_cast<Chunk*>(workspace), device_.counters(stream)};
 
@@ -241,6 +282,12 @@ void Program::launch_all(const Call& call, void* workspace, void* stream) const 
       for (int job = 0; job < repack.count; ++job) {
         repack.jobs[job].from.data = call.arguments[repacked_arrays_[job]].view.data;
         repack.jobs[job].to = reinterpret_cast<Chunk*>(in_workspace(repacked_arrays_[job]));
+        if (order_array_ >= 0)
+          repack.jobs[job].order = static_cast<const int*>(call.arguments[order_array_].view.data);
+      }
+      if (fallback_) {
+        repack.counters = device_.counters(stream);
+        repack.cannot_split = const_cast<uint32_t*>(gate.flag);
       }
       std::array<void*, 1> parameters{&repack};
       launch(*repack_, repack_launch_, stream, parameters.data());
@@ -252,6 +299,7 @@ void Program::launch_all(const Call& call, void* workspace, void* stream) const 
   }
   for (const Finish& finish : finishes_) {
     FinishLaunch arguments = finish.arguments;
+    arguments.gate = gate;
     arguments.states = in_workspace(finish.array);
     arguments.to.data = call.arguments[finish.array].view.data;
     std::array<void*, 1> parameters{&arguments};

@@ -16,6 +16,7 @@ namespace kukri::ops {
 struct WorkspaceLayout {
   std::vector<int64_t> offsets;  ///< By array: its repacked copy or its reduction's states, or -1.
   int64_t prelude = 0;           ///< Where the results of a convolution's first kernels start.
+  int64_t gate = 0;              ///< Where the flag is that tells whether a fallback runs.
   int64_t bytes = 0;             ///< Partial sums come first.
 };
 
@@ -43,7 +44,8 @@ class Program {
     device::Launch launch;
   };
 
-  void launch_all(const Call& call, void* workspace, void* stream) const;
+  void launch_all(const Call& call, void* workspace, void* stream, const Gate& gate) const;
+  void add_repack_job(const plan::Problem& problem, const plan::Side& side, int array);
   void add_factors(const plan::Problem& problem, const plan::Side& side, int sharers, bool by_tma);
   void add_map(const plan::Problem& problem, int array, const plan::Strided& strided, int64_t rows,
                int64_t columns, int box_rows, const TileFormat& format);
@@ -61,6 +63,7 @@ class Program {
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): Operand gives its Eviction a default.
   RepackLaunch repack_arguments_{};
   std::vector<int> repacked_arrays_;
+  int order_array_;
   device::Launch repack_launch_{.grid = {0, 1, 1}, .threads = helper_threads};
 
   const device::Kernel* product_ = nullptr;
@@ -70,6 +73,8 @@ class Program {
   device::Launch launch_;
 
   std::vector<Finish> finishes_;
+
+  std::unique_ptr<const Program> fallback_;
 };
 
 }  // namespace kukri::ops

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 #include <random>
 
 #include "base/parallel.hpp"
 #include "base/refuse.hpp"
+#include "base/with_type.hpp"
 #include "kukri/planning.hpp"
 #include "ops/outlook.hpp"
 #include "ops/overlap.hpp"
@@ -21,14 +23,18 @@ constexpr int most_launches_of_a_kernel = 4;
 
 /// Random values, since a card draws less power, and so runs faster, on constant ones.
 device::Buffer random_memory(device::Device& device, int64_t bytes, DType type) {
-  std::vector<uint16_t> values(size_t{1} << 20);
-  std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same values each time.
-  std::normal_distribution<float> normal;
-  for (uint16_t& value : values)
-    value = type == DType::f16 ? convert<half>(normal(random)).bits : convert<bfloat16>(normal(random)).bits;
+  std::vector<char> values(size_t{1} << 21);
+  base::with_type(type, [&]<class T>(T) {
+    std::mt19937 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same values each time.
+    std::normal_distribution<float> normal(0, sizeof(T) == 1 ? 32 : 1);
+    for (size_t at = 0; at < values.size(); at += sizeof(T)) {
+      const T value = convert<T>(normal(random));
+      std::memcpy(&values[at], &value, sizeof(T));
+    }
+  });
   device::Buffer buffer = device.allocate(bytes);
   auto* const data = static_cast<char*>(buffer.data());
-  int64_t filled = std::min(bytes, std::ssize(values) * 2);
+  int64_t filled = std::min(bytes, std::ssize(values));
   device.copy(data, values.data(), filled, nullptr);
   for (; filled < bytes; filled *= 2)
     device.copy(data + filled, data, std::min(filled, bytes - filled), nullptr);
@@ -36,9 +42,17 @@ device::Buffer random_memory(device::Device& device, int64_t bytes, DType type) 
   return buffer;
 }
 
+bool holds_indices(const ops::Call& call, int index) {
+  const plan::Decoding& decoding = call.decoding;
+  return index == decoding.order_array ||
+         (decoding.packed && decoding.packed->sparse() && index >= 1 && index <= call.b_count);
+}
+
 /// Points the call's views at memory from `next` on, keeping their alignment. Returns the end.
 uintptr_t relocate(ops::Call& call, uintptr_t next) {
   for (ops::Argument& argument : call.arguments) {
+    // Positions and indices cannot be random, so the call's own are read.
+    if (holds_indices(call, static_cast<int>(&argument - call.arguments.data()))) continue;
     const ops::Span span = ops::span_of(argument.view);
     const uintptr_t data =
         next + round_up(-span.first, 256) + reinterpret_cast<uintptr_t>(argument.view.data) % 256;
@@ -78,6 +92,11 @@ Tuning tune(const Gemm& call, const Progress& progress, int count) {
   if (outlook.device == nullptr || outlook.device->emulated()) {
     throw std::runtime_error(
         "tuning times kernels on a GPU, and this call has none. explain gives estimates without one.");
+  }
+  for (int i = 0; i < std::ssize(outlook.call.arguments); ++i) {
+    const ops::Argument& argument = outlook.call.arguments[i];
+    if (holds_indices(outlook.call, i) && !device::ordinal_of(argument.view.data))
+      base::refuse("tuning reads {}, which is not on the GPU. Move it there.", argument.label());
   }
   device::Device& device = *outlook.device;
   const std::vector<plan::Plan> plans = shortlist(outlook, config, count);

@@ -11,6 +11,7 @@
 #include "kukri/planning.hpp"
 #include "ops/programs.hpp"
 #include "plan/convolution.hpp"
+#include "plan/source.hpp"
 
 namespace kukri {
 namespace {
@@ -45,6 +46,7 @@ std::string signature(const plan::Problem& problem, const device::Spec& device) 
   }
   if (problem.convolution)
     text += fmt::format("; convolution {}", fmt::join(problem.convolution->identity, ","));
+  if (problem.decoding.packed) text += fmt::format("; {}", plan::types_name(problem));
   if (problem.precision) text += fmt::format("; {}", name_of(*problem.precision));
   return text;
 }

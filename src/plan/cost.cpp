@@ -11,10 +11,17 @@ namespace kukri::plan {
 namespace {
 
 constexpr double sm_products_per_clock = 2048;
+// Counted from instructions, not fitted.
+constexpr double promotion_latency_clocks = 90;
+constexpr double instructions_per_weight = 2.5;
 
 double side_bytes(const Problem& problem, int array, int64_t extent) {
   if (problem.convolution) return problem.convolution->factors.at(array).bytes;
-  return bytes_of(problem.arrays[array].type) * double(extent) * double(problem.k) *
+  const auto& packed = problem.decoding.packed;
+  const double element = array > 0 && packed
+                             ? double(packed->block_bytes()) / (PackedFormat::columns * packed->depth())
+                             : bytes_of(problem.arrays[array].type);
+  return element * double(extent) * double(problem.k) *
          double(distinct_matrices(problem, problem.arrays[array]));
 }
 
@@ -32,9 +39,9 @@ double epilogue_bytes(const Problem& problem) {
       bytes += problem.convolution->result_elements * bytes_of(array.type);
       continue;
     }
-    bytes += double(array.row_stride != 0 ? problem.m : 1) *
-             double(array.column_stride != 0 ? problem.n : 1) *
-             double(distinct_matrices(problem, array) * bytes_of(array.type));
+    bytes +=
+        double(array.row_stride != 0 ? problem.m : 1) * double(array.column_stride != 0 ? problem.n : 1) *
+        double(distinct_matrices(problem, array) * bytes_of(array.type)) / (step.by_spans ? scale_block : 1);
   }
   return bytes;
 }
@@ -154,7 +161,7 @@ class Estimate {
 
   double rows() const { return kernel_.tile.m * kernel_.block.a.format.parts; }
   double columns() const { return kernel_.tile.n * kernel_.block.b.format.parts; }
-  double sum_bytes() const { return 4 * rows() * columns(); }
+  double sum_bytes() const { return kernel_.sum_bytes * rows() * columns(); }
   double tiles() const { return double(request_.tiles_m) * request_.tiles_n * request_.batches; }
   double memory_rate() const { return device_.bytes_per_second * 1e-9 * fit.memory_share; }
   double memory_time(double reads) const {
@@ -165,15 +172,22 @@ class Estimate {
     Loads loads;
     for (const Side* side : {&kernel_.rows, &kernel_.columns}) {
       const OperandFormat& format = side->shape.format;
+      if (side->packed) {
+        loads.bytes += side->shape.bytes();
+        loads.l2_bytes += side->shape.bytes();
+        loads.boxes += rows() / PackedFormat::columns;
+        continue;
+      }
       const Strided& array = problem_.arrays[side->first_array];
       const TileFormat part = format.part();
       const int64_t pitch =
-          side->repacked ? 0 : 2 * (format.k_major ? array.row_stride : array.column_stride);
+          side->repacked ? 0
+                         : format.element_bytes * (format.k_major ? array.row_stride : array.column_stride);
       const double off_line = pitch % 32 != 0    ? fit.off_sector_cost
                               : pitch % 128 != 0 ? fit.off_line_cost
                                                  : 1;
       const double inside = double(side->extent) / double(round_up(side->extent, format.extent)) *
-                            double(problem_.k) / (double(request_.steps) * format.depth);
+                            double(problem_.k) / (double(request_.steps) * kernel_.tile.k);
       const double bytes =
           format.bytes() * inside * off_line *
           (part.slab_bytes() < 128 ? 1 + fit.narrow_cost * (128.0 / part.slab_bytes() - 1) : 1);
@@ -200,9 +214,12 @@ class Estimate {
   }
 
   double step_time(const Loads& loads, double steps) const {
-    const double depth = kernel_.tile.k;
+    // The depth of 16-bit elements that takes the tensor cores as long.
+    const double depth = kernel_.tile.k * sm_products_per_clock * clock_hertz(device_) /
+                         peak_rate(problem_, device_, kernel_.instructions);
     const double mma = rows() * columns() * depth / sm_products_per_clock;
-    const double shared = fit.shared_share * rows() / 64 * (64 + columns()) * depth * 2 / 128;
+    const double shared = fit.shared_share * rows() / 64 *
+                          ((converts_weights(problem_) ? 0 : 64) + columns()) * depth * 2 / 128;
     const double issue =
         fit.step_clocks + fit.box_clocks * loads.boxes +
         (loads.thread_bytes > 0 ? fit.thread_step_clocks + loads.thread_bytes / fit.thread_bytes_per_clock
@@ -214,11 +231,27 @@ class Estimate {
                                                         (launch_.stages - 1.5)
                                                   : 0;
     return std::max(
-               clock_ * mma,
+               clock_ * std::max(mma, between_mmas(mma)),
                smooth_max(
                    {clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue, loads.bytes / fit.sm_bytes,
                     fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue, latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));
+  }
+
+  /// The clocks of a step whose consumers also promote or convert. Each warpgroup has one warp on each
+  /// scheduler.
+  double between_mmas(double mma) const {
+    const BlockShape& block = kernel_.block;
+    const bool converts =
+        converts_weights(problem_) && !(problem_.decoding.packed && problem_.decoding.packed->sparse());
+    const double converting = converts ? instructions_per_weight * rows() * kernel_.tile.k / 128 : 0;
+    if (!kernel_.promotes) return converting * (block.team_warpgroups == 1 ? fit.one_warpgroup : 1);
+    const double runs = (converts && problem_.decoding.packed ? problem_.decoding.packed->groups() : 1);
+    const double waits = rows() / 64 * runs * block.sum_words * promotion_latency_clocks;
+    const double adding =
+        rows() * columns() / 128 * runs * block.sum_words * (problem_.a_type() == DType::i8 ? 4 : 1);
+    // A warpgroup multiplies, waits and adds in turn, so only another one fills its gaps.
+    return std::max(converting + adding, (mma + converting + waits + adding) / block.team_warpgroups);
   }
 
   double epilogue_clocks() const {
@@ -284,13 +317,16 @@ class Estimate {
     double bytes = 0;
     for (const Side* side : {&kernel_.rows, &kernel_.columns}) {
       if (side->repacked)
-        bytes += 2 * side_bytes(problem_, side->first_array, side->extent) * side->shape.format.parts;
+        bytes += (side->planes > 1 ? 2.5 : 2) * side_bytes(problem_, side->first_array, side->extent) *
+                 side->shape.format.parts;
     }
     const bool transposes = (kernel_.rows.repacked && kernel_.rows.short_rows) ||
                             (kernel_.columns.repacked && kernel_.columns.short_rows);
-    return kernel_.repack ? fit.repack_launch + (transposes ? fit.transposing : 0) +
-                                bytes / (fit.repack_share * memory_rate())
-                          : 0;
+    // After a split kernel comes its fallback, which ends at once.
+    return kernel_.repack
+               ? fit.repack_launch * (kernel_.instructions.splits ? 3 : 1) +
+                     (transposes ? fit.transposing : 0) + bytes / (fit.repack_share * memory_rate())
+               : 0;
   }
 
   /// Operands that L2 cannot keep are read again by each wave.
@@ -299,7 +335,9 @@ class Estimate {
     const auto cache = double(device_.l2_bytes);
     if (kernel_.repack && once < cache / 2) return 0;
     if (problem_.convolution) return once;
-    if (2.0 * double(std::min(problem_.m, problem_.n)) * double(problem_.k) <= cache / 3) return once;
+    const double line_bytes =
+        double(problem_.k) * kernel_.columns.shape.format.element_bytes * kernel_.columns.planes;
+    if (double(std::min(problem_.m, problem_.n)) * line_bytes <= cache / 3) return once;
     const double wave_tiles = std::min(resident * request_.cluster_m * request_.cluster_n,
                                        double(request_.tiles_m) * request_.tiles_n);
     // A wave of pieces covers fewer tiles, which share less.
@@ -308,8 +346,8 @@ class Estimate {
     const double more = launch_.cluster_tiles() > request_.workers
                             ? 1 + split * (std::sqrt(request_.group_units) - 1) * fit.piece_misses
                             : 1;
-    return more * std::max(once, tiles() / wave_tiles * 4 * std::sqrt(wave_tiles * rows() * columns()) *
-                                     double(problem_.k));
+    return more *
+           std::max(once, tiles() / wave_tiles * 2 * std::sqrt(wave_tiles * rows() * columns()) * line_bytes);
   }
 
   double scattered_reads(const Loads& loads, double behind) const {
@@ -346,11 +384,12 @@ Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& 
 }
 
 Limit limit_of(const Problem& problem, const device::Spec& device) {
-  return {
-      .arithmetic = problem.flops() /
-                    (2 * peak_rate(problem, device, instructions_for(problem, device, {}).atom) * device.sms),
-      .memory =
-          problem.empty() ? 0 : (operand_bytes(problem) + epilogue_bytes(problem)) / device.bytes_per_second};
+  return {.arithmetic = problem.flops() /
+                        ((is_complex_type(problem.a_type()) ? 8 : 2) *
+                         peak_rate(problem, device, instructions_for(problem, device, {})) * device.sms),
+          .memory = problem.empty()
+                        ? 0
+                        : (operand_bytes(problem) + epilogue_bytes(problem)) / device.bytes_per_second};
 }
 
 }  // namespace kukri::plan

@@ -39,8 +39,9 @@ Kernel direct_kernel(const Problem& problem, const Config& config, Instructions 
 
 Cost direct_cost(const Problem& problem, const device::Spec& device) {
   const Convolution& convolution = *problem.convolution;
-  const double rate = convolution.direct_shape.by_mma ? peak_rate(problem, device, Atom::ampere) * mma_share
-                                                      : peak_rate(problem, device, Atom::fma) / fma_overhead;
+  const double rate = convolution.direct_shape.by_mma
+                          ? peak_rate(problem, device, {Atom::ampere}) * mma_share
+                          : peak_rate(problem, device, {Atom::fma}) / fma_overhead;
   Cost cost{.repack = reordering_seconds(problem, device),
             .busiest_sm = problem.flops() / 2 / (rate * device.sms),
             .memory = limit_of(problem, device).memory / memory_share,

@@ -53,43 +53,71 @@ int generation_for(const device::Spec& device, const Config& config) {
   return newest;
 }
 
-Atom atom_for(const Problem& problem, int generation) {
-  const DType type = problem.arrays[0].type;
+Atom patch_atom_for(const Problem& problem, int generation) {
+  const DType type = problem.a_type();
   if (problem.precision == Precision::fma) return fma;
-  if (generation < 80) return type != DType::f16 ? fma : generation < 75 ? volta : turing;
-  if (type == DType::f64) return fp64;
-  if (type == DType::f32) return problem.precision == Precision::tf32 ? tf32 : fma;
-  return generation == 90 ? wgmma : ampere;
+  // FP8 is widened to fp16, or to the bf16 that a 4-bit weight unpacks to.
+  const bool in_half =
+      is_floating(type) && bytes_of(type) <= 2 && type != DType::bf16 && problem.b_type() != DType::bf16;
+  if (generation < 80) return !in_half ? fma : generation < 75 ? volta : turing;
+  if (is_wide(type)) return fp64;
+  if (bytes_of(type) >= 4) return problem.precision == Precision::tf32 ? tf32 : fma;
+  return domain_of(type) == Domain::integer ? integer : ampere;
+}
+
+/// Six 16-bit products must clearly beat one FMA. Whether a call can be split depends on all of its values,
+/// so a batch-invariant one never is.
+bool gains_by_splitting(const Problem& problem, const device::Spec& device, const Config& config,
+                        int generation) {
+  const Rates& rates = rates_of(device);
+  return (problem.a_type() == DType::f32 || problem.a_type() == DType::c64) && !problem.precision &&
+         generation >= 80 && rates.tensor16 >= 9 * rates.fma32 && !config.batch_invariant &&
+         config.repack != false && config.consumers != Consumers::warp && !problem.convolution;
 }
 
 }  // namespace
 
 std::string_view name_of(Atom atom) {
-  constexpr std::array names{"wgmma", "fma", "m8n8k4", "m16n8k8", "m16n8k16", "tf32", "dmma"};
+  constexpr std::array names{"wgmma", "fma", "m8n8k4", "m16n8k8", "m16n8k16", "tf32", "dmma", "m16n8k32"};
   return names.at(static_cast<size_t>(atom));
 }
 
 Instructions instructions_for(const Problem& problem, const device::Spec& device, const Config& config) {
   const int generation = generation_for(device, config);
-  const Atom atom = atom_for(problem, generation);
+  const bool splits = gains_by_splitting(problem, device, config, generation);
+  Atom atom = splits ? ampere : patch_atom_for(problem, generation);
+  const bool real_tf32 = atom == tf32 && problem.a_type() == DType::f32 && !problem.convolution;
+  if (generation == 90 && (atom == ampere || atom == integer || real_tf32)) atom = wgmma;
   if (atom != wgmma &&
       (config.consumers == Consumers::ping_pong || config.cluster.value_or(Cluster{}) != Cluster{})) {
     refuse(
-        "{} does not fit: ping_pong and clusters belong to sm90's mainloop for fp16 and bf16. For {} on "
-        "sm{}, "
+        "{} does not fit: ping_pong and clusters belong to sm90's wgmma mainloop. For {} on sm{}, "
         "consumers are cooperative or warp, and the cluster is 1x1x1.",
         to_string(config), name_of(problem.arrays[0].type), generation);
   }
-  return {.atom = atom, .copies_async = generation >= 80};
+  return {.atom = atom, .copies_async = generation >= 80, .splits = splits};
 }
 
-double peak_rate(const Problem& problem, const device::Spec& device, Atom atom) {
+Instructions in_place(const Problem& problem, const Instructions& best) {
+  return best.atom == wgmma || best.splits ? Instructions{patch_atom_for(problem, 80)} : best;
+}
+
+bool converts_weights(const Problem& problem) {
+  return problem.decoding.packed || bytes_of(problem.a_type()) != bytes_of(problem.b_type());
+}
+
+double peak_rate(const Problem& problem, const device::Spec& device, const Instructions& with) {
   const Rates& rates = rates_of(device);
-  const int in_a_clock = atom == fma    ? (problem.real() == DType::f64 ? rates.fma64 : rates.fma32)
-                         : atom == fp64 ? rates.tensor64
-                         : atom == tf32 ? rates.tensor16 / 2
-                                        : rates.tensor16;
-  return in_a_clock * clock_hertz(device);
+  const DType type = problem.a_type();
+  const bool sparse = problem.decoding.packed && problem.decoding.packed->sparse();
+  const double in_a_clock = with.splits            ? rates.tensor16 / 6.0
+                            : with.atom == fma     ? (is_wide(type) ? rates.fma64 : rates.fma32)
+                            : with.atom == fp64    ? rates.tensor64
+                            : with.atom == tf32    ? rates.tensor16 / 2.0
+                            : with.atom == integer ? rates.tensor16 * 2.0
+                            : with.atom == wgmma   ? rates.tensor16 * (sparse ? 4.0 : 2.0) / bytes_of(type)
+                                                   : rates.tensor16;
+  return in_a_clock * clock_hertz(device) / (is_complex_type(type) ? 4 : 1);
 }
 
 double clock_hertz(const device::Spec& device) { return rates_of(device).gigahertz * 1e9; }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <span>
 
+#include "kukri/tile/split_floats.hpp"
 #include "plan/direct.hpp"
 #include "plan/multistage.hpp"
 
@@ -24,8 +25,14 @@ Loading loading_of(const Problem& problem, const Strided& array, int64_t rows, i
   return columns == 1 || array.column_stride == 1 ? Loading::shifted : Loading::elements;
 }
 
-Side make_side(const Problem& problem, int first_array, int parts, int64_t extent, OperandFormat format,
-               bool repack) {
+Side make_side(const Problem& problem, const Kernel& kernel, int first_array, int parts, int64_t extent,
+               OperandFormat format) {
+  const bool splits = kernel.instructions.splits,
+             reordered = first_array == 0 && problem.decoding.order_array >= 0;
+  // wgmma transposes 16-bit elements only. Weights that pass through registers may lie either way.
+  const bool only_k_major =
+      splits || reordered ||
+      (kernel.specialised() && format.element_bytes != 2 && (first_array == 0 || !converts_weights(problem)));
   const auto arrays = std::span(problem.arrays).subspan(first_array, parts);
   Loading along_k = Loading::tma;
   Loading along_extent = Loading::tma;
@@ -38,7 +45,9 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
   // An axis of one element counts as contiguous, but a copy that runs along it moves one element at a time.
   if (extent == 1 && problem.k > 1 && along_k == Loading::shifted) along_extent = Loading::elements;
   if (problem.k == 1 && extent > 1 && along_extent == Loading::shifted) along_k = Loading::elements;
-  format.k_major = along_k != along_extent ? along_k < along_extent
+  if (only_k_major) along_extent = along_k;
+  format.k_major = only_k_major              ? true
+                   : along_k != along_extent ? along_k < along_extent
                    : along_k == Loading::elements
                        ? std::abs(arrays[0].column_stride) <= std::abs(arrays[0].row_stride)
                        : problem.k > 1;
@@ -49,15 +58,55 @@ Side make_side(const Problem& problem, int first_array, int parts, int64_t exten
   const int64_t other = first_array == 0 ? problem.n : problem.m;
   side.short_rows = !format.k_major && extent < 64 && extent % 16 != 0 && other >= 1024;
   if (side.short_rows) side.shape.loading = std::max(side.shape.loading, Loading::shifted);
-  side.repacked =
-      repack && format.element_bytes == 2 && side.shape.loading != Loading::tma && !broadcast &&
-      problem.batch_rank <= 3 && std::ranges::all_of(arrays, [&](const Strided& array) {
-        return double(extent) * double(problem.k) * double(distinct_matrices(problem, array)) < 1e12 &&
-               repacked_bytes(problem, side, array) <= largest_copy_bytes;
-      });
+  if (splits) {
+    side.planes = is_complex_type(problem.a_type()) ? split_planes<Complex<float>> : split_planes<float>;
+    side.shape.format.depth *= side.planes;
+    side.shape.format.element_bytes = sizeof(bfloat16);
+  }
+  // The multistage kernel copies wider elements singly, nearly as fast.
+  const bool gains =
+      side.shape.loading != Loading::tma && (format.element_bytes <= 2 || kernel.specialised());
+  const auto fits = [&](const Strided& array) {
+    return double(extent) * double(problem.k) * double(distinct_matrices(problem, array)) < 1e12 &&
+           repacked_bytes(problem, side, array) <= largest_copy_bytes;
+  };
+  side.repacked = (reordered || (kernel.repack && (splits || gains) && !broadcast)) && !kernel.by_warps() &&
+                  problem.batch_rank <= 3 && std::ranges::all_of(arrays, fits);
   if (side.repacked && side.short_rows) side.shape.format.k_major = true;
   if (side.repacked) side.shape.loading = Loading::tma;
   return side;
+}
+
+Side packed_side(const Problem& problem, const Kernel& kernel, OperandFormat format) {
+  format.parts = problem.b_count;
+  return {.first_array = 1,
+          .extent = problem.n,
+          .packed = true,
+          .shape = kernel.specialised()
+                       ? OperandShape{format, Loading::blocks, problem.decoding.packed->block_bytes()}
+                       : OperandShape{format, Loading::elements}};
+}
+
+bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+
+bool promotes(const Problem& problem, const Instructions& with) {
+  const bool four_bits = problem.decoding.packed && !problem.decoding.packed->sparse();
+  return with.splits || problem.decoding.scales_blocks() ||
+         (is_fp8(problem.a_type()) && (problem.precision != Precision::fast || four_bits));
+}
+
+int step_registers(const Problem& problem, const Kernel& kernel) {
+  const BlockShape& block = kernel.block;
+  const Decoding& decoding = problem.decoding;
+  const auto [of_rows, of_columns] = kernel.swapped ? std::pair(decoding.scale_b, decoding.scale_a)
+                                                    : std::pair(decoding.scale_a, decoding.scale_b);
+  // This stage's scales, and the next one's.
+  const int scales = 2 * (of_rows.in_rows(block.warpgroup_rows() / 64) * block.a.format.parts +
+                          of_columns.in_columns(kernel.tile.n) * block.b.format.parts);
+  if (!kernel.specialised()) return decoding.scales_blocks() ? block.thread_sums() + scales : 0;
+  const bool sparse = decoding.packed && decoding.packed->sparse();
+  const int fragments = !converts_weights(problem) ? 0 : sparse ? 16 : 48;
+  return scales + fragments + (kernel.promotes ? kernel.tile.n * block.b.format.parts / 2 : 0);
 }
 
 NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& step) {
@@ -68,11 +117,13 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   if (step.kind != operand && step.kind != store) return NodeType::none;
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
-  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 &&
-                      kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
-                          (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
-                           : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
-                                                                     : most_multistage_staging_bytes);
+  if (step.by_spans) return NodeType::span_store;
+  const bool has_room =
+      bytes <= 8 && kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
+                        (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
+                         : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
+                                                                   : most_multistage_staging_bytes);
+  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 && has_room;
   if (is_folded(problem, step.index)) {
     if (step.kind == operand) return NodeType::direct_load;
     return staged && !kernel.swapped && has_whole_chunks(problem, array) ? NodeType::shifted_store
@@ -82,6 +133,11 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
       staged && kernel.specialised() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
   if (step.kind == store) {
     if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
+    // Elsewhere the planner turns a wide tile so that its rows are contiguous.
+    if (kernel.specialised() && converts_weights(problem) && has_room && kernel.tile.n >= 32 &&
+        kernel.rows.extent * bytes % 16 == 0 &&
+        suits_tma(problem, array.transposed(), kernel.columns.extent, kernel.rows.extent))
+      return NodeType::transposed_store;
     return staged ? NodeType::shifted_store : NodeType::direct_store;
   }
   if (array.column_stride == 0) return NodeType::row_values;
@@ -94,6 +150,7 @@ int node_bytes(const Problem& problem, const EpilogueShape& shape, const Step& s
     case NodeType::tma_load:
       return shape.staged_load_bytes(bytes_of(problem.arrays[step.index].type));
     case NodeType::tma_store:
+    case NodeType::transposed_store:
     case NodeType::shifted_store:
       return shape.staging_bytes(bytes_of(problem.arrays[step.index].type));
     case NodeType::column_reduction:
@@ -127,17 +184,20 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   Kernel kernel{choice};
   const Tile& tile = choice.tile;
   const auto side = [&](bool of_b, int tile_extent) {
-    const OperandFormat format{
-        .extent = tile_extent, .depth = tile.k, .element_bytes = bytes_of(problem.arrays[0].type)};
+    const OperandFormat format{.extent = tile_extent,
+                               .depth = tile.k,
+                               .element_bytes = bytes_of(of_b ? problem.b_type() : problem.a_type())};
+    if (of_b && problem.decoding.packed) return packed_side(problem, kernel, format);
     if (is_windowed(problem, of_b ? 1 : 0)) return windowed_side(problem, choice, of_b ? 1 : 0, format);
-    Side made = make_side(problem, of_b ? 1 : 0, of_b ? problem.b_count : 1, of_b ? problem.n : problem.m,
-                          format, choice.repack && !kernel.by_warps());
+    Side made = make_side(problem, kernel, of_b ? 1 : 0, of_b ? problem.b_count : 1,
+                          of_b ? problem.n : problem.m, format);
     if (kernel.multistage() && made.shape.loading == Loading::shifted) made.shape.loading = Loading::elements;
     return made;
   };
   kernel.direct = is_direct(problem);
   kernel.epilogue_bytes = halo_bytes(problem);
-  kernel.sum_bytes = bytes_of(problem.real());
+  kernel.sum_bytes = bytes_of(problem.sum_type());
+  kernel.promotes = kernel.specialised() && promotes(problem, choice.instructions);
   kernel.rows = side(choice.swapped, tile.m);
   kernel.columns = side(!choice.swapped, tile.n);
   kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
@@ -147,7 +207,9 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
       .team_warpgroups =
           choice.consumers == Consumers::cooperative && tile.m % 128 == 0 && kernel.specialised() ? 2 : 1,
       .teams = choice.consumers == Consumers::ping_pong ? 2 : 1,
-      .batch_rank = problem.batch_rank};
+      .batch_rank = problem.batch_rank,
+      .sum_words = kernel.sum_bytes / 4};
+  kernel.block.step_registers = step_registers(problem, kernel);
   kernel.epilogue = {.rows = tile.m,
                      .columns = tile.n,
                      .team_warps = kernel.by_warps() ? 1 : kernel.block.team_warps(),
@@ -158,7 +220,7 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   // span at a time, so the span must not depend on the loaders, which change with M.
   const bool computes = problem.has(apply) || problem.has(reduce);
   if (computes && !kernel.by_warps() && tile.n % 32 == 0 && kernel.block.consumer_warps() == 8 &&
-      kernel.block.thread_sums() > 64 && kernel.block.thread_sums() <= 128)
+      kernel.block.thread_sums() > 64 && kernel.block.thread_sums() * kernel.block.sum_words <= 128)
     kernel.epilogue.span = 32;
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
@@ -184,7 +246,18 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
   if (problem.has(reduce_groups) && (kernel.swapped || tile.n % kernel.epilogue.span != 0)) {
     return "reduce_groups needs a tile whose N is a multiple of its group";
   }
+  const Side& a = kernel.swapped ? kernel.columns : kernel.rows;
+  if (kernel.instructions.splits && !(kernel.rows.repacked && kernel.columns.repacked))
+    return "splitting takes a copy of each operand, which is at most 1 GiB and broadcasts only along three "
+           "batch axes";
+  if (problem.decoding.order_array >= 0 && !a.repacked && !kernel.by_warps())
+    return "a weight with a g_idx takes a copy of a, which is at most 1 GiB with three batch axes";
   if (kernel.by_warps()) {
+    if (problem.decoding.packed || problem.decoding.scales_blocks())
+      return "single warps take no packed weights or scales for blocks; one of M and N must be a multiple of "
+             "64";
+    if (problem.sum_type() == DType::i32 && tile.k % 32 != 0)
+      return "for integers, K must be a multiple of 32";
     if (kernel.rows.run > 0 || kernel.columns.run > 0)
       return "single warps do not run this convolution; one of M and N must be a multiple of 64";
     return kernel.swapped || tile.m * tile.n > 2048 || (tile.m + tile.n) * tile.k > 4096
@@ -192,13 +265,22 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
                : nullptr;
   }
   if (tile.m % 64 != 0) return "one of M and N must be a multiple of 64";
-  if (kernel.multistage()) return multistage_fault(kernel);
-  if (tile.k % 64 != 0) return "K must be 64, 128, 192 or 256";
+  if (kernel.multistage()) return multistage_fault(problem, kernel);
+  if (!kernel.instructions.splits && tile.k * bytes_of(problem.a_type()) % 128 != 0)
+    return "K must be 64, 128, 192 or 256, or in TF32 any multiple of 32";
+  if (converts_weights(problem) && !kernel.swapped) return "with this weight, N must be a multiple of 64";
+  // Only TMA rounds to TF32. wgmma alone would truncate.
+  if (problem.precision == Precision::tf32 && kernel.block.loads_by_threads())
+    return "TF32 on wgmma needs operands that are aligned along K, or repack = true";
   if (tile.n * kernel.block.b.format.parts > 256) return "with two Bs, N is at most 128";
   // ptxas fits each instruction into the registers that a block is launched with, whatever moves later.
   if (kernel.threads() > 384 && tile.n * kernel.block.b.format.parts > 192)
     return "without TMA, N is at most 192, or 96 with two Bs; try 128x96, or repack = true";
-  if (kernel.block.thread_sums() > kernel.block.most_thread_sums()) {
+  const int most_sums = kernel.block.loads_by_threads() ? 128 : 208;
+  if (kernel.block.thread_sums() <= most_sums &&
+      kernel.block.held_registers() > kernel.block.most_held_registers())
+    return "in these types a thread holds partial sums, scales or weights too; try 128x128, or 64x128";
+  if (kernel.block.thread_sums() > most_sums) {
     if (problem.b_count > 1) return "with two Bs, a tile has twice the sums; try 128x96";
     return kernel.block.loads_by_threads()
                ? "without TMA, a thread holds at most 128 sums; try 128x128"
@@ -211,12 +293,26 @@ bool in_pairs(const Problem& problem, const Side& side) {
   return side.shape.loading == Loading::tma && side.shape.format.k_major && problem.k % 2 == 0;
 }
 
+int fixed_depth(const Problem& problem, const Instructions& with) {
+  if (with.splits)
+    return split_depth * (with.atom == Atom::wgmma && !is_complex_type(problem.a_type()) ? 2 : 1);
+  if (with.atom != Atom::wgmma) return 0;
+  if (problem.decoding.packed) return problem.decoding.packed->depth();
+  return bytes_of(problem.b_type()) == 1 || problem.decoding.scales_blocks() ? scale_block : 0;
+}
+
+int64_t stored_depth(const Problem& problem, const Side& side) {
+  return side.planes == 1 ? problem.k : side.planes * round_up(problem.k, problem.k < 128 ? split_depth : 64);
+}
+
 Strided repacked(const Problem& problem, const Side& side, const Strided& array) {
   const bool k_major = side.shape.format.k_major;
-  const int64_t length = k_major ? problem.k : side.extent;
+  const int64_t length = k_major ? stored_depth(problem, side) : side.extent;
+  const DType type = side.planes > 1 ? DType::bf16 : array.type;
   // Long rows start on cache lines, so that a box's row is one line and not two.
-  const int64_t pitch = round_up(length, length < 256 ? 8 : 64);
-  Strided copy{.type = array.type, .row_stride = k_major ? pitch : 1, .column_stride = k_major ? 1 : pitch};
+  const int64_t pitch =
+      round_up(length, (length * bytes_of(type) < 512 || side.planes > 1 ? 16 : 128) / bytes_of(type));
+  Strided copy{.type = type, .row_stride = k_major ? pitch : 1, .column_stride = k_major ? 1 : pitch};
   int64_t stride = pitch * (k_major ? side.extent : problem.k);
   for (int axis = 0; axis < problem.batch_rank; ++axis) {
     if (array.batch_strides[axis] == 0) continue;
@@ -230,11 +326,11 @@ int64_t repacked_bytes(const Problem& problem, const Side& side, const Strided& 
   const Strided copy = repacked(problem, side, array);
   const int64_t matrix =
       side.shape.format.k_major ? copy.row_stride * side.extent : copy.column_stride * problem.k;
-  return matrix * distinct_matrices(problem, array) * bytes_of(array.type);
+  return matrix * distinct_matrices(problem, array) * bytes_of(copy.type);
 }
 
 int state_bytes(const Problem& problem, const Step& step) {
-  const int value = problem.steps[step.inputs[0]].domain == Domain::real ? bytes_of(problem.real()) : 8;
+  const int value = bytes_of(problem.computed(problem.steps[step.inputs[0]].domain));
   if (!step.reduction->gives_index) return step.reduction->real ? 2 * value : value;
   return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
 }

@@ -28,6 +28,8 @@ struct Side {
   int first_array = 0;  ///< In the problem.
   int64_t extent = 0;
   bool repacked = false;
+  int planes = 1;  ///< Of its copy, if that is split.
+  bool packed = false;
   bool short_rows = false;  ///< It lies along its extent, which is narrow, and many tiles read it.
   OperandShape shape;
   int run = 0;  ///< If it is a convolution's windows: the elements that can be moved at once.
@@ -43,6 +45,8 @@ enum class NodeType : uint8_t {
   direct_store,
   shifted_store,
   tma_store,
+  transposed_store,
+  span_store,
   row_reduction,
   column_reduction,
   matrix_reduction,
@@ -53,7 +57,9 @@ struct PlacedNode {
   Slot slot;
   int state_bytes = 0;  ///< Of a reduction.
 
-  bool uses_tma() const { return type == NodeType::tma_load || type == NodeType::tma_store; }
+  bool uses_tma() const {
+    return type == NodeType::tma_load || type == NodeType::tma_store || type == NodeType::transposed_store;
+  }
 };
 
 struct Kernel : KernelChoice {
@@ -66,7 +72,8 @@ struct Kernel : KernelChoice {
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;
-  bool direct = false;  ///< One of a convolution's: see plan/direct.hpp.
+  bool promotes = false;  ///< wgmma's sums are partial: see kernel/promotion.hpp.
+  bool direct = false;    ///< One of a convolution's: see plan/direct.hpp.
 
   bool by_warps() const { return consumers == Consumers::warp; }
   bool multistage() const { return !by_warps() && instructions.atom != Atom::wgmma; }
@@ -92,6 +99,12 @@ const char* fault_of(const Problem& problem, const Kernel& kernel);
 
 /// Whether a side's neighbours along K always form an aligned word.
 bool in_pairs(const Problem& problem, const Side& side);
+
+/// The K of the tensor cores' stage, where the types leave no choice. Otherwise 0.
+int fixed_depth(const Problem& problem, const Instructions& with);
+
+/// How many elements of K a side's stages are read from.
+int64_t stored_depth(const Problem& problem, const Side& side);
 
 /// The aligned copy of one of a side's arrays.
 Strided repacked(const Problem& problem, const Side& side, const Strided& array);

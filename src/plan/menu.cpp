@@ -51,6 +51,7 @@ bool fixes_order(const Problem& problem, const Config& config) {
 /// orientation.
 Kernel orient(const Problem& problem, const Config& config, Instructions with, Consumers consumers, Tile tile,
               bool repack) {
+  if (const int depth = fixed_depth(problem, with); depth > 0 && consumers != warp) tile.k = depth;
   const auto make = [&](bool swapped) {
     return make_kernel(problem,
                        {consumers, swapped ? Tile{tile.n, tile.m, tile.k} : tile, swapped, repack, with});
@@ -69,9 +70,11 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   int needed = 24 + kernel.epilogue.span / 2 * (problem.steps.size() > 2 ? 2 : 1);
   for (const PlacedNode& node : kernel.nodes) {
     const bool direct = node.type == NodeType::direct_load || node.type == NodeType::direct_store;
-    needed += node.type == NodeType::none || node.type == NodeType::tma_store ? 0
-              : direct                                                        ? 20
-                                                                              : 6 + 2 * node.state_bytes;
+    needed += node.type == NodeType::none || node.type == NodeType::tma_store ||
+                      node.type == NodeType::transposed_store
+                  ? 0
+              : direct ? 20
+                       : 6 + 2 * node.state_bytes;
   }
   // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
   const TileFormat b = kernel.block.b.format.whole();
@@ -80,8 +83,9 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
        (kernel.tile.m == 256 && (!kernel.block.a.format.k_major || problem.steps.size() > 2))))
     return false;
   if (strains_producer(problem, kernel)) return false;
+  const int sums = kernel.block.thread_sums() * kernel.block.sum_words;
   const int registers = kernel.block.moves_registers() ? kernel.block.consumer_registers() : 240;
-  return kernel.block.thread_sums() <= 64 || kernel.block.thread_sums() + needed <= registers;
+  return sums <= 64 || sums + needed <= registers;
 }
 
 /// The tiles of D to consider, with their consumers.
@@ -106,7 +110,7 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
     return tiles;
   }
 
-  const bool swapped = prefers_swapped(problem);
+  const bool swapped = prefers_swapped(problem) || converts_weights(problem);
   for (const Family& family : families()) {
     // A single matrix, however small, is as quick by blocks.
     if (family.consumers == warp && problem.batch_rank == 0 && !config.consumers) continue;
@@ -114,15 +118,42 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
       const int n = family.consumers != warp && problem.b_count > 1 && columns > 128
                         ? round_up(columns / 2, 16)
                         : columns;
+      // Depths are given for 16-bit elements.
+      const int depth = family.consumers != warp ? family.depth * 2 / std::min(bytes_of(problem.a_type()), 4)
+                        : problem.sum_type() == DType::i32 ? round_up(family.depth, 32)
+                                                           : family.depth;
       if (!swapped || family.consumers == warp || problem.has(Action::Kind::reduce_groups))
-        add(family.consumers, {family.rows, n, family.depth});
+        add(family.consumers, {family.rows, n, depth});
       if (family.consumers == warp) continue;
       // A narrow extent goes on wgmma's N, which can be less than 64.
-      if (swapped || (n < 64 && problem.m <= 128)) add(family.consumers, {n, family.rows, family.depth});
-      if (swapped && n < 64 && problem.n <= 128) add(family.consumers, {family.rows, n, family.depth});
+      if (swapped || (n < 64 && problem.m <= 128)) add(family.consumers, {n, family.rows, depth});
+      if (swapped && n < 64 && problem.n <= 128) add(family.consumers, {family.rows, n, depth});
     }
   }
   return tiles;
+}
+
+/// `fault` becomes the reason why the last of the others cannot be built.
+std::vector<Kernel> kernels_with(const Problem& problem, const Config& config, Instructions with,
+                                 const char*& fault) {
+  std::vector<Kernel> kernels, crowded;
+  for (const auto& [consumers, tile] :
+       with.atom == Atom::wgmma ? tiles_for(problem, config)
+                                : multistage_tiles(problem, config, with, fixes_order(problem, config))) {
+    for (const bool repack : {false, true}) {
+      if (config.repack.value_or(repack) != repack || (with.splits && !repack)) continue;
+      Kernel kernel = orient(problem, config, with, consumers, tile, repack);
+      if (repack && !kernel.repack && !config.repack) continue;
+      if (const char* why = fault_of(problem, kernel)) {
+        if (consumers != warp || config.consumers == warp || with.atom != Atom::wgmma) fault = why;
+        continue;
+      }
+      const bool aligned = !kernel.block.loads_by_threads();
+      (leaves_registers(problem, kernel) ? kernels : crowded).push_back(std::move(kernel));
+      if (aligned) break;
+    }
+  }
+  return kernels.empty() ? crowded : kernels;
 }
 
 }  // namespace
@@ -161,28 +192,21 @@ void check_config(const Config& config) {
 }
 
 std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, const Config& config) {
-  const Instructions with = instructions_for(problem, device, config);
-  if (is_direct(problem)) return {direct_kernel(problem, config, with)};
-  std::vector<Kernel> kernels, crowded;
+  const Instructions best = instructions_for(problem, device, config);
+  if (is_direct(problem)) return {direct_kernel(problem, config, best)};
   const char* fault = "no kernel has such consumers";
-  for (const auto& [consumers, tile] :
-       with.atom == Atom::wgmma ? tiles_for(problem, config)
-                                : multistage_tiles(problem, config, with, fixes_order(problem, config))) {
-    for (const bool repack : {false, true}) {
-      if (config.repack.value_or(repack) != repack) continue;
-      Kernel kernel = orient(problem, config, with, consumers, tile, repack);
-      if (repack && !kernel.repack && !config.repack) continue;
-      if (const char* why = fault_of(problem, kernel)) {
-        if (consumers != warp || config.consumers == warp || with.atom != Atom::wgmma) fault = why;
-        continue;
-      }
-      const bool aligned = !kernel.block.loads_by_threads();
-      (leaves_registers(problem, kernel) ? kernels : crowded).push_back(std::move(kernel));
-      if (aligned) break;
-    }
-  }
-  if (kernels.empty() && crowded.empty()) refuse("{} does not fit: {}.", to_string(config), fault);
-  return kernels.empty() ? crowded : kernels;
+  std::vector<Kernel> kernels = kernels_with(problem, config, best, fault);
+  const Instructions other = in_place(problem, best);
+  const bool competes =
+      bytes_of(problem.a_type()) >= 4 && !config.batch_invariant && config.repack != true &&
+      std::ranges::all_of(kernels, [](const Kernel& kernel) { return kernel.repack || kernel.by_warps(); });
+  const bool replaces = kernels.empty() && (bytes_of(problem.a_type()) >= 4 || !config.tile);
+  if (other != best && (competes || replaces) && config.consumers != ping_pong &&
+      config.cluster.value_or(Cluster{}) == Cluster{})
+    std::ranges::move(kernels_with(problem, config, other, fault), std::back_inserter(kernels));
+  if (kernels.empty())
+    refuse("{} does not fit: {}.", config == Config{} ? "the call" : to_string(config), fault);
+  return kernels;
 }
 
 }  // namespace kukri::plan

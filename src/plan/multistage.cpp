@@ -10,7 +10,7 @@ namespace {
 
 using enum Consumers;
 
-constexpr int most_sum_bytes = 512;  // In a thread's registers.
+constexpr int most_sum_registers = 128;
 constexpr int deepest_default = 6;
 
 // In clocks of one SM.
@@ -58,12 +58,14 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
   for (const Step& step : problem.steps) {
     if (step.kind == Action::Kind::reduce_groups) group = std::max(group, step.index);
   }
-  const std::pair by_warp{warp, Tile{16, group, 16}};
+  const std::pair by_warp{warp, Tile{16, group, problem.sum_type() == DType::i32 ? 32 : 16}};
   if (config.consumers == warp) return {by_warp};
 
   // Large tiles leave room for several stages of 64 bytes a row. Small ones take whole cache lines.
-  const int line = 128 / bytes_of(problem.arrays[0].type), half_line = std::max(line / 2, 16);
-  if (only_one) return {{cooperative, {64, std::max(group, 64), half_line}}};
+  const int line = std::max(128 / std::max(bytes_of(problem.a_type()), bytes_of(problem.b_type())), 16),
+            half_line = std::max(line / 2, 16);
+  if (only_one)
+    return {{cooperative, {64, std::max(group, problem.sum_type() == DType::c128 ? 32 : 64), half_line}}};
   std::vector<std::pair<Consumers, Tile>> tiles;
   for (const Tile& tile :
        {Tile{128, 128, half_line}, {128, 64, half_line}, {64, 64, line}, {64, 32, line}, {64, 16, line}}) {
@@ -76,9 +78,14 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
   return tiles;
 }
 
-const char* multistage_fault(const Kernel& kernel) {
-  return kernel.block.thread_sums() * kernel.sum_bytes > most_sum_bytes
-             ? "this mainloop's tile has at most 16384 sums, such as 128x128, or in fp64 half as many"
+const char* multistage_fault(const Problem& problem, const Kernel& kernel) {
+  if (kernel.instructions.atom == Atom::integer && kernel.tile.k % 32 != 0)
+    return "for integers, K must be a multiple of 32";
+  if (problem.decoding.scales_blocks() && scale_block % kernel.tile.k != 0)
+    return "with scales for blocks, K must divide 128";
+  return kernel.block.held_registers() > most_sum_registers + (problem.decoding.scales_blocks() ? 24 : 0)
+             ? "this mainloop's tile has at most 65536 bytes of sums, such as 128x128 in fp32, or half as "
+               "many with scales for blocks"
              : nullptr;
 }
 
@@ -113,7 +120,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
 
   // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
   const double multiplying = double(tile.m) * tile.n * tile.k * problem.b_count /
-                             peak_rate(problem, device, kernel.instructions.atom) * hertz;
+                             peak_rate(problem, device, kernel.instructions) * hertz;
   double busy = 0, waiting = memory_latency;
   if (kernel.by_warps()) {
     busy = multiplying +

@@ -13,7 +13,7 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
                                                          Instructions with, bool only_one);
 
 /// Why a multistage kernel cannot be built, or null.
-const char* multistage_fault(const Kernel& kernel);
+const char* multistage_fault(const Problem& problem, const Kernel& kernel);
 
 /// How many stages fit, with this many blocks on an SM.
 int multistage_room(const device::Spec& device, const Kernel& kernel, int blocks_per_sm);

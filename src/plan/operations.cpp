@@ -12,24 +12,24 @@ namespace {
 using enum Typing;
 
 constexpr auto operations = std::to_array<Operation>({
-    {"add", 2, arithmetic, 1},
-    {"subtract", 2, arithmetic, 1},
-    {"multiply", 2, arithmetic, 1},
-    {"divide", 2, real, 12},
-    {"negative", 1, arithmetic, 0},
+    {"add", 2, arithmetic, 1, OnComplex::same},
+    {"subtract", 2, arithmetic, 1, OnComplex::same},
+    {"multiply", 2, arithmetic, 1, OnComplex::same},
+    {"divide", 2, real, 12, OnComplex::same},
+    {"negative", 1, arithmetic, 0, OnComplex::same},
     {"power", 2, real, 50},
     {"maximum", 2, arithmetic, 2},
     {"minimum", 2, arithmetic, 2},
-    {"abs", 1, arithmetic, 0},
+    {"abs", 1, arithmetic, 0, OnComplex::real},
     {"less", 2, comparison, 2},
     {"less_equal", 2, comparison, 2},
-    {"equal", 2, comparison, 2},
-    {"not_equal", 2, comparison, 2},
+    {"equal", 2, comparison, 2, OnComplex::same},
+    {"not_equal", 2, comparison, 2, OnComplex::same},
     {"logical_and", 2, logical, 1},
     {"logical_or", 2, logical, 1},
     {"logical_not", 1, logical, 0},
-    {"where", 3, selection, 2},
-    {"exp", 1, real, 8},
+    {"where", 3, selection, 2, OnComplex::same},
+    {"exp", 1, real, 8, OnComplex::same},
     {"log", 1, real, 8},
     {"sqrt", 1, real, 8},
     {"rsqrt", 1, real, 8},
@@ -40,7 +40,16 @@ constexpr auto operations = std::to_array<Operation>({
     {"leaky_relu", 2, real, 3},
     {"gelu", 1, real, 11},
     {"gelu_tanh", 1, real, 16},
-    {"add_scaled", 3, real, 1},
+    {"round", 1, real, 4},
+    {"complex", 2, joining, 0},
+    {"conj", 1, arithmetic, 0, OnComplex::same},
+    {"real", 1, arithmetic, 0, OnComplex::real},
+    {"imag", 1, arithmetic, 0, OnComplex::real},
+    {"add_scaled", 3, arithmetic, 1, OnComplex::same},
+    {"e4m3_scale", 1, real, 0},
+    {"e5m2_scale", 1, real, 0},
+    {"int8_scale", 1, real, 0},
+    {"unscale", 2, real, 3},
 });
 
 constexpr auto reductions = std::to_array<Reduction>({
@@ -64,7 +73,13 @@ const Row& find(const std::array<Row, N>& table, std::string_view kind, std::str
 }  // namespace
 
 Domain domain_of(DType type) {
+  if (is_complex_type(type)) return Domain::complex;
   return is_floating(type) ? Domain::real : type == DType::boolean ? Domain::boolean : Domain::integer;
+}
+
+DType type_of(Domain domain, bool wide) {
+  using enum DType;
+  return std::array{boolean, i64, wide ? f64 : f32, wide ? c128 : c64}.at(static_cast<size_t>(domain));
 }
 
 const Operation& find_operation(std::string_view name) { return find(operations, "operation", name); }

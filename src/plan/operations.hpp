@@ -10,10 +10,17 @@
 
 namespace kukri::plan {
 
-/// What a value is computed in: bool, int64 or fp32. Mixed arguments take the later one.
-enum class Domain : uint8_t { boolean, integer, real };
+/// What a value is computed in: bool, int64, or the product's float or its complex form. Mixed arguments take
+/// the later one.
+enum class Domain : uint8_t { boolean, integer, real, complex };
 
 Domain domain_of(DType type);
+
+/// Whether a product of this type computes in doubles.
+inline bool is_wide(DType type) { return type == DType::f64 || type == DType::c128; }
+
+/// The type that a domain is computed in. A cast to a wide one gives whichever the epilogue computes in.
+DType type_of(Domain domain, bool wide = true);
 
 enum class Typing : uint8_t {
   real,        ///< Floats in and out.
@@ -21,7 +28,11 @@ enum class Typing : uint8_t {
   comparison,
   logical,
   selection,  ///< A condition, then two values.
+  joining,    ///< Two floats make a complex number.
 };
+
+/// What an operation gives for complex arguments.
+enum class OnComplex : uint8_t { nothing, same, real };
 
 /// An elementwise operation: the function of this name in kernel/epilogue/functions.hpp.
 struct Operation {
@@ -29,6 +40,7 @@ struct Operation {
   int arity;
   Typing typing;
   int instructions;  ///< Roughly, for the cost model.
+  OnComplex on_complex = OnComplex::nothing;
 };
 
 const Operation& find_operation(std::string_view name);

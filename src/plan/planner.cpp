@@ -35,6 +35,15 @@ std::string each_plan(const Problem& problem, const device::Spec& device, const 
   return reason;
 }
 
+/// One kernel serves every M, so that a server's few stay few.
+std::shared_ptr<const Plan> fallback_for(Problem problem, const device::Spec& device, const Config& config) {
+  problem.precision = Precision::fma;
+  const bool narrow = problem.b_count > 1 && is_complex_type(problem.a_type());
+  return std::make_shared<const Plan>(
+      choose(problem, device,
+             {.tile = Tile{64, narrow ? 64 : 128, 16}, .max_sms = config.max_sms, .arch = config.arch}));
+}
+
 }  // namespace
 
 Plan choose(const Problem& problem, const device::Spec& device, const Config& asked) {
@@ -60,7 +69,7 @@ Plan choose(const Problem& problem, const device::Spec& device, const Config& as
     return choose(problem, device, unshared);
   }
   if (kernel == nullptr) base::refuse("{}", reason);
-  return {*kernel, launch};
+  return {*kernel, launch, kernel->instructions.splits ? fallback_for(problem, device, config) : nullptr};
 }
 
 std::vector<Plan> rank(const Problem& problem, const device::Spec& device, const Config& asked) {
@@ -68,8 +77,13 @@ std::vector<Plan> rank(const Problem& problem, const device::Spec& device, const
   std::vector<Plan> plans;
   if (problem.empty()) return plans;
   const Config config = effective(problem, asked);
+  std::shared_ptr<const Plan> fallback;
   each_plan(problem, device, config, menu(problem, device, config),
-            [&](const Kernel& kernel, const Launch& launch) { plans.push_back({kernel, launch}); });
+            [&](const Kernel& kernel, const Launch& launch) {
+              const bool splits = kernel.instructions.splits;
+              if (splits && !fallback) fallback = fallback_for(problem, device, config);
+              plans.push_back({kernel, launch, splits ? fallback : nullptr});
+            });
   std::ranges::stable_sort(plans, {}, [](const Plan& plan) { return plan.launch.seconds; });
   return plans;
 }
@@ -92,7 +106,9 @@ Config config_of(const Plan& plan, const Config& asked) {
   config.stages = plan.launch.stages;
   config.schedule = plan.launch.schedule;
   if (plan.launch.schedule != Schedule::data_parallel) config.split_k = plan.launch.split_k;
-  if (kernel.repack || kernel.block.loads_by_threads()) config.repack = kernel.repack;
+  // For floats, it also tells a kernel that splits from one that does not.
+  if (kernel.repack || kernel.block.loads_by_threads() || kernel.instructions.atom == Atom::fma)
+    config.repack = kernel.repack;
   // To a convolution, false would also forbid the copies that this plan's windows are read from.
   if (!kernel.repack && (kernel.rows.run > 0 || kernel.columns.run > 0)) config.repack = asked.repack;
   return config;

@@ -10,6 +10,8 @@ namespace kukri::plan {
 struct Plan {
   Kernel kernel;
   Launch launch;
+  /// For a kernel that splits floats: what runs in its place if the values turn out not to allow that.
+  std::shared_ptr<const Plan> fallback;
 };
 
 /// The plan with the least estimated time. Throws std::invalid_argument if `config` does not fit.

@@ -29,7 +29,13 @@ constexpr double missing = 10;  // Worse than any plan.
 using Identity = std::vector<int>;
 
 Identity identity_of(const Kernel& kernel) {
-  Identity identity{int(kernel.consumers), kernel.tile.m, kernel.tile.n, kernel.tile.k, int{kernel.swapped}};
+  Identity identity{int(kernel.consumers),
+                    kernel.tile.m,
+                    kernel.tile.n,
+                    kernel.tile.k,
+                    int{kernel.swapped},
+                    int(kernel.instructions.atom),
+                    int{kernel.instructions.splits}};
 
   for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
     identity.insert(identity.end(), {int(shape.loading), int{shape.format.k_major}});
@@ -89,7 +95,7 @@ Problem with_rows(Problem problem, int64_t m) {
   if (problem.convolution) return problem;  // Its rows follow from its geometry.
   for (int i = 0; i < std::ssize(problem.arrays); ++i) {
     Strided& array = problem.arrays[i];
-    if (i > 0 && i <= problem.b_count) continue;
+    if (problem.belongs_to_b(i)) continue;
     if (array.row_stride == 1 && array.column_stride == problem.m) array.column_stride = m;
     if (m == 1) array.row_stride = 0;
   }

@@ -6,6 +6,17 @@
 
 namespace kukri::plan {
 
+DType Problem::sum_type() const {
+  const Domain domain = domain_of(a_type());
+  return domain == Domain::integer && !decoding.scales_blocks() ? DType::i32
+                                                                : computed(std::max(domain, Domain::real));
+}
+
+bool Problem::belongs_to_b(int array) const {
+  const auto among = [&](int first) { return first >= 0 && array >= first && array < first + b_count; };
+  return among(1) || among(decoding.scale_b.operand) || array == decoding.order_array;
+}
+
 int64_t Problem::batches() const {
   int64_t count = 1;
   for (int axis = 0; axis < batch_rank; ++axis) count *= batch[axis];
@@ -18,7 +29,8 @@ bool Problem::has(Action::Kind kind) const {
 
 double Problem::flops() const {
   if (convolution) return convolution->flops;
-  return 2.0 * double(m) * double(n) * double(k) * double(batches() * b_count);
+  return 2.0 * double(m) * double(n) * double(k) * double(batches() * b_count) *
+         (is_complex_type(a_type()) ? 4 : 1);
 }
 
 std::string Problem::key() const {
@@ -29,9 +41,11 @@ std::string Problem::key() const {
     (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
   };
   put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size(), precision ? int(*precision) : -1);
+  put(decoding.order_array, decoding.scale_a, decoding.scale_b, decoding.packed.has_value());
+  if (const auto& packed = decoding.packed) put(packed->kind, packed->type, packed->group);
   for (int axis = 0; axis < batch_rank; ++axis) put(batch[axis]);
   for (const Strided& array : arrays) {
-    put(array.type, array.misalignment != 0, array.row_stride, array.column_stride);
+    put(array.type, array.misalignment != 0, array.conjugated, array.row_stride, array.column_stride);
     for (int axis = 0; axis < batch_rank; ++axis) put(array.batch_strides[axis]);
   }
   if (convolution) {
@@ -39,7 +53,7 @@ std::string Problem::key() const {
   }
   for (const Step& step : steps) {
     put(step.kind, step.domain, step.cast_to, step.index, step.operation, step.reduction, step.along_rows,
-        step.along_columns, step.along_batch, static_cast<int>(step.inputs.size()));
+        step.along_columns, step.along_batch, step.by_spans, static_cast<int>(step.inputs.size()));
     for (const int input : step.inputs) put(input);
     if (!step.function) continue;
     for (const std::string& parameter : step.function->parameters) key += parameter + ',';

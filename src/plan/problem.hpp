@@ -9,6 +9,7 @@
 
 #include "kukri/config.hpp"
 #include "kukri/kernel/arguments.hpp"
+#include "kukri/tile/packed_format.hpp"
 #include "plan/operations.hpp"
 
 namespace kukri::plan {
@@ -39,6 +40,7 @@ struct Action {
   bool along_rows = false;  ///< The axes that a reduction drops.
   bool along_columns = false;
   bool along_batch = false;
+  bool by_spans = false;  ///< Only one value of each `scale_block` columns is stored.
 
   bool operator==(const Action&) const = default;
 };
@@ -58,10 +60,25 @@ struct Strided {
   int64_t column_stride = 0;
   std::array<int64_t, max_batch_rank> batch_strides{};
 
-  Strided transposed() const { return {type, misalignment, column_stride, row_stride, batch_strides}; }
+  bool conjugated = false;
+
+  Strided transposed() const {
+    return {type, misalignment, column_stride, row_stride, batch_strides, conjugated};
+  }
 };
 
 struct Convolution;
+
+/// What a product does to its factors on their way to the sums.
+struct Decoding {
+  /// Then B's arrays are its blocks, with strides in bytes, and have the type that they unpack to.
+  std::optional<PackedFormat> packed;
+  int order_array = -1;  ///< The column of A for each row of a packed B.
+  ScaleSlot scale_a;     ///< Their arrays are M×K and K×N, in blocks.
+  ScaleSlot scale_b;
+
+  bool scales_blocks() const { return scale_a.operand >= 0 || scale_b.operand >= 0; }
+};
 
 struct Problem {
   int64_t m = 0;
@@ -76,10 +93,17 @@ struct Problem {
   int numbers = 0;
   int alpha_array = -1;  ///< If alpha is not the first number.
   std::optional<Precision> precision;
+  Decoding decoding;
   std::shared_ptr<const Convolution> convolution;
 
-  /// The type of the sums, which the epilogue computes in.
-  DType real() const { return arrays[0].type == DType::f64 ? DType::f64 : DType::f32; }
+  DType a_type() const { return arrays[0].type; }
+  DType b_type() const { return arrays[1].type; }
+  /// The type of the mainloop's sums.
+  DType sum_type() const;
+  /// The type that the epilogue computes a domain in.
+  DType computed(Domain domain) const { return type_of(domain, is_wide(a_type())); }
+  /// Whether the array has no axis along M.
+  bool belongs_to_b(int array) const;
   int64_t batches() const;
   bool empty() const { return m == 0 || n == 0 || batches() == 0; }
   bool has(Action::Kind kind) const;

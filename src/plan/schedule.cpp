@@ -107,7 +107,7 @@ class Launches {
     if (cluster.m * cluster.n > 1 && kernel_.block.loads_by_threads()) {
       return "sharing loads needs TMA, so aligned operands or repack = true";
     }
-    if (kernel_.block.a.format.part().rows % (8 * cluster.n) != 0 ||
+    if ((!kernel_.rows.packed && kernel_.block.a.format.part().rows % (8 * cluster.n) != 0) ||
         kernel_.block.b.format.part().rows % (8 * cluster.m) != 0) {
       return "each block's share of a tile must be a multiple of 8 rows";
     }

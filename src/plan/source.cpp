@@ -6,6 +6,7 @@
 
 #include "kukri/kernel/helper_launches.hpp"
 #include "plan/convolution_source.hpp"
+#include "plan/mainloop_source.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -16,16 +17,14 @@ using fmt::format;
 using plan::device_type;
 
 std::string_view device_type(const Problem& problem, Domain domain) {
-  return domain == Domain::real      ? device_type(problem.real())
-         : domain == Domain::integer ? "int64_t"
-                                     : "bool";
+  return device_type(problem.computed(domain));
 }
 
 std::string number_at(const Problem& problem, int index, Domain domain) {
   return format("site.arguments.numbers[{}].{}", index,
-                domain != Domain::real         ? "integer"
-                : problem.real() == DType::f64 ? "wide"
-                                               : "real");
+                domain != Domain::real      ? "integer"
+                : is_wide(problem.a_type()) ? "wide"
+                                            : "real");
 }
 
 std::string_view node_template(NodeType type) {
@@ -37,6 +36,8 @@ std::string_view node_template(NodeType type) {
                              "DirectStore",
                              "ShiftedStore",
                              "TmaStore",
+                             "TransposedStore",
+                             "SpanStore",
                              "RowReduction",
                              "ColumnReduction",
                              "MatrixReduction"};
@@ -77,7 +78,10 @@ std::string statement(const Problem& problem, const Step& step, int i) {
   };
   switch (step.kind) {
     case accumulator:
-      return format("const auto& v{} = acc{};", i, step.index);
+      return problem.sum_type() == DType::i32
+                 ? define(format("map([](auto x) {{ return convert<{}>(x); }}, acc{})",
+                                 device_type(problem, step.domain), step.index))
+                 : format("const auto& v{} = acc{};", i, step.index);
     case number:
       return define(format("map([&](auto) -> {} {{ return {}; }}, acc0)", device_type(problem, step.domain),
                            number_at(problem, step.index, step.domain)));
@@ -91,8 +95,8 @@ std::string statement(const Problem& problem, const Step& step, int i) {
       return mapped(format("user{}::function", i));
     case cast:
       return mapped(format("functions::astype<{}, {}>",
-                           device_type(step.cast_to == DType::f64 ? problem.real() : step.cast_to),
-                           device_type(problem.real())));
+                           device_type(is_wide(step.cast_to) ? problem.computed(step.domain) : step.cast_to),
+                           device_type(problem, Domain::real)));
     case reduce_groups:
       return define(format("n{}.apply(site, at, v{})", i, step.inputs[0]));
     default:
@@ -102,7 +106,7 @@ std::string statement(const Problem& problem, const Step& step, int i) {
 
 /// `#line` makes the compiler report errors against the user's own lines.
 std::string user_functions(const Problem& problem) {
-  const std::string_view real = device_type(problem.real());
+  const std::string_view real = device_type(problem, Domain::real);
   std::string text = problem.has(user_function) ? "#include <kukri/kernel/epilogue/user_math.hpp>\n" : "";
   for (size_t i = 0; i < problem.steps.size(); ++i) {
     const auto& function = problem.steps[i].function;
@@ -115,6 +119,19 @@ std::string user_functions(const Problem& problem) {
   return text;
 }
 
+/// A product of integers has its alpha among the steps.
+std::string alpha_of(const Problem& problem) {
+  if (domain_of(problem.a_type()) == Domain::integer) return "1";
+  if (problem.alpha_array < 0) {
+    return is_complex_type(problem.a_type()) ? format("{{{}, {}}}", number_at(problem, 0, Domain::real),
+                                                      number_at(problem, 1, Domain::real))
+                                             : number_at(problem, 0, Domain::real);
+  }
+  const Strided& array = problem.arrays[problem.alpha_array];
+  return format("{}(convert<Sum>(*static_cast<const {}*>(site.arguments.operands[{}].data)))",
+                array.conjugated ? "functions::conj" : "", device_type(array.type), problem.alpha_array);
+}
+
 std::string graph(const Problem& problem, const Kernel& kernel) {
   std::string members, hooks, statements;
   for (int i = 0; i < std::ssize(problem.steps); ++i) {
@@ -125,11 +142,6 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
     }
     statements += format("    {}\n", statement(problem, step, i));
   }
-  const std::string alpha =
-      problem.alpha_array < 0
-          ? number_at(problem, 0, Domain::real)
-          : format("convert<Real>(*static_cast<const {}*>(site.arguments.operands[{}].data))",
-                   device_type(problem.arrays[problem.alpha_array].type), problem.alpha_array);
   const EpilogueShape& shape = kernel.epilogue;
   return format(R"(struct Graph {{
   static constexpr EpilogueShape shape{{.rows = {}, .columns = {}, .team_warps = {}, .teams = {},
@@ -137,9 +149,9 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
   static constexpr int shared_bytes = {};
   static constexpr bool needs_whole_team = {};
   static constexpr int parts = {};
-  using Real = {};
-  using Sums = Values<Real, shape.span>;
-{}  KUKRI_DEVICE static Real alpha(const Site& site) {{ return {}; }}
+  using Sum = {};
+  using Sums = Values<Sum, shape.span>;
+{}  KUKRI_DEVICE static Sum alpha(const Site& site) {{ return {}; }}
   KUKRI_DEVICE void each_node(auto hook) {{{} }}
   KUKRI_DEVICE void visit(const Site& site, Position at, const Sums& acc0{}) {{
 {}  }}
@@ -147,60 +159,8 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
 )",
                 shape.rows, shape.columns, shape.team_warps, shape.teams, shape.block_stride, shape.span,
                 shape.batch_rank, shape.piece_row_bytes, kernel.epilogue_bytes, kernel.needs_whole_team,
-                problem.b_count, device_type(problem.real()), members, alpha, hooks,
+                problem.b_count, device_type(problem.sum_type()), members, alpha_of(problem), hooks,
                 problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
-}
-
-std::string operand_shape(const OperandShape& shape) {
-  constexpr std::array loadings{"tma", "shifted", "elements"};
-  return format(
-      "{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}, .element_bytes = {}}}, Loading::{}}}",
-      shape.format.extent, shape.format.depth, shape.format.k_major, shape.format.parts,
-      shape.format.element_bytes, loadings.at(size_t(shape.loading)));
-}
-
-/// Beside wgmma, single warps use Ampere's instruction.
-std::string patch_atom(const Problem& problem, const Kernel& kernel) {
-  constexpr std::array atoms{"AmperePatch<{0}>", "FmaPatch<{0}, {2}>", "VoltaPatch<{1}, {2}>",
-                             "TuringPatch",      "AmperePatch<{0}>",   "Tf32Patch",
-                             "Fp64Patch"};
-  return format(fmt::runtime(atoms.at(size_t(kernel.instructions.atom))), device_type(problem.arrays[0].type),
-                kernel.by_warps() || kernel.block.a.format.k_major,
-                kernel.by_warps() || kernel.block.b.format.k_major);
-}
-
-std::string skeleton_parts(const Problem& problem, const Kernel& kernel) {
-  const std::string_view input = device_type(problem.arrays[0].type);
-  const BlockShape& block = kernel.block;
-  if (kernel.direct) return format("  using Mainloop = {};\n", direct_mainloop(problem, input));
-  if (kernel.by_warps()) {
-    return format(R"(  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
-                                              .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>;
-)",
-                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count,
-                  problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
-  }
-  const auto loader = [&](char name, const Side& side, int map) {
-    if (side.run > 0) return windowed_loader(problem, kernel, side, name, input, map);
-    if (kernel.multistage()) {
-      return format("ChunkLoader<{}, shape.{}, shape.batch_rank, Slot{{.operand = {}}}, {}>", input, name,
-                    side.first_array, kernel.instructions.copies_async);
-    }
-    constexpr std::array loaders{"TmaLoader", "ShiftedLoader", "ElementLoader"};
-    return format("{}<{}, shape.{}.format, shape.batch_rank, Slot{{.operand = {}, .map = {}}}>",
-                  loaders.at(size_t(side.shape.loading)), input, name, side.first_array, map);
-  };
-  return format(R"(  static constexpr BlockShape shape{{.a = {}, .b = {},
-                                    .team_warpgroups = {}, .teams = {}, .batch_rank = {}}};
-  using LoaderA = {};
-  using LoaderB = {};
-  using Mainloop = {}Mainloop<{}, shape>;
-)",
-                operand_shape(block.a), operand_shape(block.b), block.team_warpgroups, block.teams,
-                block.batch_rank, loader('a', kernel.rows, 0),
-                loader('b', kernel.columns, block.a.loading == Loading::tma ? block.a.format.parts : 0),
-                kernel.multistage() ? "Multistage" : "Warpgroup",
-                kernel.multistage() ? patch_atom(problem, kernel) : input);
 }
 
 }  // namespace
@@ -221,12 +181,21 @@ extern "C" KUKRI_KERNEL({}, 4) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(lau
                        header, helper_threads, name, launch, function)};
 }
 
+std::string types_name(const Problem& problem) {
+  constexpr std::array kinds{"int4", "uint4", "mxfp4", "nvfp4", "sparse"};
+  std::string name(name_of(problem.a_type()));
+  if (const auto& packed = problem.decoding.packed)
+    return name + '_' + kinds.at(static_cast<size_t>(packed->kind));
+  return problem.a_type() == problem.b_type() ? name : format("{}_{}", name, name_of(problem.b_type()));
+}
+
 std::string kernel_name(const Problem& problem, const Kernel& kernel) {
   std::string name =
       format("kukri_{}_{}_{}x{}x{}_{}", problem.convolution ? name_of(problem.convolution->pass) : "gemm",
-             name_of(problem.arrays[0].type), kernel.tile.m, kernel.tile.n, kernel.tile.k,
-             name_of(kernel.consumers));
+             types_name(problem), kernel.tile.m, kernel.tile.n, kernel.tile.k, name_of(kernel.consumers));
   if (kernel.direct) name += "_direct";
+  if (kernel.instructions.splits) name += "_split";
+  if (problem.decoding.scales_blocks()) name += "_scaled";
   if (kernel.instructions.atom != Atom::wgmma) name += format("_{}", name_of(kernel.instructions.atom));
   if (!kernel.by_warps()) {
     name +=
@@ -243,11 +212,12 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   const std::string_view skeleton = kernel.by_warps()     ? "warp_gemm"
                                     : kernel.multistage() ? "multistage_gemm"
                                                           : "gemm";
-  std::string includes = format("#include <kukri/kernel/{}.hpp>\n", skeleton);
+  std::string includes =
+      format("#include <kukri/kernel/{}.hpp>\n", skeleton) + mainloop_includes(problem, kernel);
   const auto include = [&](bool needed, std::string_view header) {
     if (needed) includes += format("#include <kukri/kernel/epilogue/{}.hpp>\n", header);
   };
-  include(problem.has(apply) || problem.has(cast), "functions");
+  include(problem.has(apply) || problem.has(cast) || is_complex_type(problem.a_type()), "functions");
   include(problem.has(operand) || problem.has(row_index) || problem.has(column_index), "loads");
   include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
   include(problem.has(store), "stores");
@@ -266,20 +236,29 @@ extern "C" KUKRI_KERNEL({}, {}) {}(
     const KUKRI_GRID_CONSTANT Array<arch::TensorMap, {}> maps, const KUKRI_GRID_CONSTANT GemmLaunch launch,
     const KUKRI_GRID_CONSTANT Array<Operand, {}> operands, const KUKRI_GRID_CONSTANT Array<Number, {}> numbers{}) {{
   const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values{}}};
-  {};
+  {}{};
 }}
 )",
-             includes, user_functions(problem), graph(problem, kernel), skeleton_parts(problem, kernel),
+             includes, user_functions(problem), graph(problem, kernel), mainloop_parts(problem, kernel),
              problem.convolution ? convolution_scheduler(problem, kernel) : "TileScheduler", kernel.threads(),
              kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(), problem.numbers,
              problem.convolution ? ",\n    const KUKRI_GRID_CONSTANT ConvGeometry geometry" : "",
              problem.convolution ? ", &geometry" : "",
+             kernel.instructions.splits || kernel.instructions.atom == Atom::fma
+                 ? "if (launch.gate.closed()) return;\n  "
+                 : "",
              kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
                                   : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
 }
 
-jit::Source repack_source(const Problem& problem) {
-  return helper_source("kukri_repack", "repack", "RepackLaunch", format("repack<{}>", problem.batch_rank));
+jit::Source repack_source(const Problem& problem, const Kernel& kernel) {
+  if (kernel.instructions.splits) {
+    return helper_source("kukri_split", "repack", "RepackLaunch",
+                         format("split<{}, {}>", device_type(problem.a_type()), problem.batch_rank));
+  }
+  return helper_source("kukri_repack", "repack", "RepackLaunch",
+                       format("repack<uint{}_t, uint{}_t, {}>", 8 * bytes_of(problem.a_type()),
+                              8 * bytes_of(problem.b_type()), problem.batch_rank));
 }
 
 jit::Source finish_source(const Problem& problem, const Step& reduction) {
@@ -290,11 +269,13 @@ jit::Source finish_source(const Problem& problem, const Step& reduction) {
                               reduction.along_batch ? 0 : problem.batch_rank));
 }
 
-std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel) {
+std::vector<jit::Source> sources_of(const Problem& problem, const Plan& plan) {
+  const Kernel& kernel = plan.kernel;
   std::vector<jit::Source> sources;
   if (!problem.empty()) sources.push_back(product_source(problem, kernel));
   if (problem.convolution) std::ranges::move(preparing_sources(problem), std::back_inserter(sources));
-  if (kernel.repack) sources.push_back(repack_source(problem));
+  if (kernel.repack) sources.push_back(repack_source(problem, kernel));
+  if (plan.fallback) sources.push_back(product_source(problem, plan.fallback->kernel));
   for (const Step& step : problem.steps) {
     if (step.kind == reduce) sources.push_back(finish_source(problem, step));
   }

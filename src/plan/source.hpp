@@ -4,15 +4,18 @@
 #include <vector>
 
 #include "jit/source.hpp"
-#include "plan/kernel.hpp"
+#include "plan/planner.hpp"
 
 namespace kukri::plan {
+
+/// The factors' types: "bf16", "e4m3_e5m2" or "fp16_int4".
+std::string types_name(const Problem& problem);
 
 /// Such as "kukri_gemm_bf16_128x256x64_cooperative_kk". The letters are the operands' contiguous axes.
 std::string kernel_name(const Problem& problem, const Kernel& kernel);
 
 jit::Source product_source(const Problem& problem, const Kernel& kernel);
-jit::Source repack_source(const Problem& problem);
+jit::Source repack_source(const Problem& problem, const Kernel& kernel);
 jit::Source finish_source(const Problem& problem, const Step& reduction);
 
 /// The type's name in device code.
@@ -23,6 +26,6 @@ jit::Source helper_source(const std::string& name, std::string_view header, std:
                           const std::string& function);
 
 /// All that a call launches.
-std::vector<jit::Source> sources_of(const Problem& problem, const Kernel& kernel);
+std::vector<jit::Source> sources_of(const Problem& problem, const Plan& plan);
 
 }  // namespace kukri::plan

@@ -25,7 +25,7 @@ class Reference : public testing::Test {
 
   bool accepts(int64_t offset, double value) {
     const View& result = operands_.at(Role::result);
-    const double before = element(result, offset);
+    const double before = element(result, offset).re;
     set_element(result, offset, value);
     bool accepted = true;
     try {

@@ -32,7 +32,7 @@ void expect_clean(const std::vector<Gemm>& calls, size_t count, const device::Sp
           std::ranges::count(seen, static_cast<const plan::KernelChoice&>(plan.kernel)) > 0)
         continue;
       seen.push_back(plan.kernel);
-      for (const jit::Source& source : plan::sources_of(problem, plan.kernel)) {
+      for (const jit::Source& source : plan::sources_of(problem, plan)) {
         if (std::ranges::count(sources, source) == 0) sources.push_back(source);
       }
     }

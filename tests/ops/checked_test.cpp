@@ -73,7 +73,7 @@ class Checked : public ::testing::TestWithParam<Sample> {
     const ops::Outlook outlook(call);
     const plan::Plan plan = plan::choose(outlook.problem, outlook.spec, call.options.config);
     std::string text;
-    for (const jit::Source& source : plan::sources_of(outlook.problem, plan.kernel)) text += source.text;
+    for (const jit::Source& source : plan::sources_of(outlook.problem, plan)) text += source.text;
     return text;
   }
 };

@@ -22,7 +22,7 @@ TEST(Planner, AServerCompilesAtMost12Kernels) {
       Gemm call = plain(m, n, k);
       if (n == 2048) call.a = shaped({m, k}, DType::bf16, Order::column_major);
       const plan::Problem problem = problem_of(call);
-      for (const auto& source : plan::sources_of(problem, plan::choose(problem, device::h100(), {}).kernel))
+      for (const auto& source : plan::sources_of(problem, plan::choose(problem, device::h100(), {})))
         sources.insert(source.text);
     }
     EXPECT_LE(sources.size(), 12) << n << "x" << k;

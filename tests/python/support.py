@@ -23,6 +23,11 @@ SCHEDULES = [
 ]
 
 
+def on_arch(arch):
+    """The options that run a generation's mainloop: on its emulator, or on the GPU."""
+    return {"config": kukri.Config(arch=arch)} if HAS_GPU else {"device": f"emulator:{arch}"}
+
+
 def integers(*shape, dtype=torch.float16):
     """Small random integers, whose products and sums are exact."""
     return torch.randint(-3, 4, shape, device=DEVICE).to(dtype)

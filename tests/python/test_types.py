@@ -61,5 +61,5 @@ def test_a_candidate_carries_its_precision_and_arch():
 
 def test_an_unknown_precision_lists_the_known():
     a = normal((4, 4), np.float32)
-    with pytest.raises(ValueError, match=r"precision = 'fast'.*fma, tf32"):
-        kukri.matmul(a, a, precision="fast")
+    with pytest.raises(ValueError, match=r"precision = 'quick'.*fma, tf32, fast"):
+        kukri.matmul(a, a, precision="quick")

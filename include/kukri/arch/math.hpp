@@ -58,7 +58,17 @@ KUKRI_DEVICE float fma(float x, float y, float z) { return KUKRI_LIBM(fmaf)(x, y
 KUKRI_DEVICE float abs(float x) { return KUKRI_LIBM(fabsf)(x); }
 KUKRI_DEVICE float pow(float x, float y) { return KUKRI_LIBM(powf)(x, y); }
 
+KUKRI_DEVICE float hypot(float x, float y) { return KUKRI_LIBM(hypotf)(x, y); }
+KUKRI_DEVICE float sin(float x) { return KUKRI_LIBM(sinf)(x); }
+KUKRI_DEVICE float cos(float x) { return KUKRI_LIBM(cosf)(x); }
+/// Ties go to the even integer.
+KUKRI_DEVICE float round(float x) { return KUKRI_LIBM(rintf)(x); }
+
 // Doubles have no approximate instructions.
+KUKRI_DEVICE double hypot(double x, double y) { return KUKRI_LIBM(hypot)(x, y); }
+KUKRI_DEVICE double sin(double x) { return KUKRI_LIBM(sin)(x); }
+KUKRI_DEVICE double cos(double x) { return KUKRI_LIBM(cos)(x); }
+KUKRI_DEVICE double round(double x) { return KUKRI_LIBM(rint)(x); }
 KUKRI_DEVICE double fma(double x, double y, double z) { return KUKRI_LIBM(fma)(x, y, z); }
 KUKRI_DEVICE double abs(double x) { return KUKRI_LIBM(fabs)(x); }
 KUKRI_DEVICE double pow(double x, double y) { return KUKRI_LIBM(pow)(x, y); }

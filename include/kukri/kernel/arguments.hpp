@@ -2,6 +2,7 @@
 // extents, addresses, clusters, stages and splits never recompile.
 #pragma once
 
+#include "kukri/arch/thread.hpp"
 #include "kukri/arch/tma.hpp"
 #include "kukri/numeric/divisor.hpp"
 #include "kukri/tile/tensor.hpp"
@@ -33,6 +34,18 @@ struct Extents {
   Divisor batch[max_batch_rank];  ///< Fastest axis first.
 };
 
+/// Lets a kernel run only if an earlier one has left a certain value in a flag.
+struct Gate {
+  const uint32_t* flag = nullptr;  ///< Without one, the gate is open.
+  uint32_t opens_at = 0;
+
+  KUKRI_DEVICE bool closed() const {
+    if (flag == nullptr) return false;
+    arch::wait_for_previous_kernel();
+    return *flag != opens_at;
+  }
+};
+
 struct ConvGeometry;
 
 /// The arrays and scalars of one launch. A kernel's parts know their own by index.
@@ -49,6 +62,25 @@ struct Slot {
   int operand = 0;
   int map = 0;
   int shared = 0;  ///< A byte offset into the shared memory that the epilogue was given.
+};
+
+inline constexpr int scale_block = 128;
+
+/// Where one side's scales are, if they change along K. They are floats, with a row for each `span` lines and
+/// a column for each block of K.
+struct ScaleSlot {
+  int operand = -1;  ///< If the side has any. Each further part has the next.
+  int span = 1;      ///< 1 or `scale_block`.
+
+  /// How many a thread needs for each part: in its `row_blocks`, or in a tile of so many `columns`.
+  KUKRI_HOST_DEVICE constexpr int in_rows(int row_blocks) const {
+    return operand < 0 ? 0 : row_blocks * (span == 1 ? 2 : 1);
+  }
+  KUKRI_HOST_DEVICE constexpr int in_columns(int columns) const {
+    if (operand < 0 || span == 1) return operand < 0 ? 0 : columns / 4;
+    const int latest_start = scale_block - lesser(columns & -columns, int{scale_block});
+    return ceil_div(latest_start + columns, scale_block);
+  }
 };
 
 /// One matrix of a batch with `Rank` axes.

@@ -11,18 +11,26 @@ enum class Loading : uint8_t {
   tma,       ///< Pointer and pitches are multiples of 16 bytes.
   shifted,   ///< One axis is contiguous: aligned chunks are copied, then shifted into place.
   elements,  ///< Any strides.
+  blocks,    ///< A packed weight, whose blocks are copied as they are.
 };
 
 struct OperandShape {
   OperandFormat format;
   Loading loading = Loading::tma;
+  int block_bytes = 0;  ///< Of 64 lines of a packed weight's stage.
 
+  KUKRI_HOST_DEVICE constexpr bool by_threads() const {
+    return loading != Loading::tma && loading != Loading::blocks;
+  }
+  KUKRI_HOST_DEVICE constexpr int bytes() const {
+    return loading == Loading::blocks ? format.extent * format.parts / 64 * block_bytes : format.bytes();
+  }
   /// A shifted row of a slab spills into one more chunk, which is kept after the tile.
   KUKRI_HOST_DEVICE constexpr int stage_bytes() const {
     const int spill = loading == Loading::shifted ? format.bytes() / format.whole().slab_bytes() * 16 : 0;
-    return round_up(format.bytes() + spill, 1024);
+    return round_up(bytes() + spill, 1024);
   }
-  KUKRI_HOST_DEVICE constexpr int tma_bytes() const { return loading == Loading::tma ? format.bytes() : 0; }
+  KUKRI_HOST_DEVICE constexpr int tma_bytes() const { return by_threads() ? 0 : bytes(); }
 };
 
 inline constexpr int max_stages = 24;
@@ -34,6 +42,8 @@ struct BlockShape {
   int team_warpgroups = 1;  ///< Warpgroups that work on one tile, each with its share of the rows.
   int teams = 1;            ///< Two take tiles in turn: ping-pong.
   int batch_rank = 0;
+  int sum_words = 1;       ///< Registers for each sum.
+  int step_registers = 0;  ///< What the mainloop holds besides: partial sums, scales, fragments of A.
 
   KUKRI_HOST_DEVICE constexpr int team_warps() const { return 4 * team_warpgroups; }
   KUKRI_HOST_DEVICE constexpr int consumer_warps() const { return team_warps() * teams; }
@@ -42,24 +52,25 @@ struct BlockShape {
   KUKRI_HOST_DEVICE constexpr int thread_sums() const {
     return warpgroup_rows() * b.format.extent * parts() / 128;
   }
+  KUKRI_HOST_DEVICE constexpr int held_registers() const {
+    return thread_sums() * sum_words + step_registers;
+  }
   KUKRI_HOST_DEVICE constexpr int stage_bytes() const { return a.stage_bytes() + b.stage_bytes(); }
 
   /// Loading without TMA takes a warpgroup that starts copies and one that finishes them.
-  KUKRI_HOST_DEVICE constexpr bool loads_by_threads() const {
-    return a.loading != Loading::tma || b.loading != Loading::tma;
-  }
+  KUKRI_HOST_DEVICE constexpr bool loads_by_threads() const { return a.by_threads() || b.by_threads(); }
 
   /// Whether consumers need more registers than an equal share, and take them from the producers.
   KUKRI_HOST_DEVICE constexpr bool moves_registers() const {
-    return consumer_warps() == 8 && thread_sums() > (loads_by_threads() ? 32 : 64);
+    return consumer_warps() == 8 && held_registers() > (loads_by_threads() ? 32 : 64);
   }
   KUKRI_HOST_DEVICE constexpr int consumer_registers() const {
-    return loads_by_threads() ? 184 : thread_sums() > 144 ? 240 : 232;
+    return loads_by_threads() ? 184 : held_registers() > 144 ? 240 : 232;
   }
   KUKRI_HOST_DEVICE constexpr int producer_registers() const {
-    return loads_by_threads() ? 72 : thread_sums() > 144 ? 24 : 40;
+    return loads_by_threads() ? 72 : held_registers() > 144 ? 24 : 40;
   }
-  KUKRI_HOST_DEVICE constexpr int most_thread_sums() const { return loads_by_threads() ? 128 : 208; }
+  KUKRI_HOST_DEVICE constexpr int most_held_registers() const { return loads_by_threads() ? 144 : 208; }
 
   /// Consumers come first. Registers move only between whole warpgroups.
   KUKRI_HOST_DEVICE constexpr int threads() const {
@@ -68,7 +79,7 @@ struct BlockShape {
 
   /// A small block leaves registers for a second, so that the stream's next kernel can start beside it.
   KUKRI_HOST_DEVICE constexpr int blocks_per_sm() const {
-    return !loads_by_threads() && thread_sums() <= (consumer_warps() == 4 ? 64 : 16) ? 2 : 1;
+    return !loads_by_threads() && held_registers() <= (consumer_warps() == 4 ? 64 : 16) ? 2 : 1;
   }
 };
 

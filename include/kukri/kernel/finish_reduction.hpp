@@ -19,6 +19,7 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
   const int output = block * width + thread % width;
   const State* states =
       static_cast<const State*>(launch.states) + int64_t{batch} * launch.parts * outputs + output;
+  if (launch.gate.closed()) return;
   arch::wait_for_previous_kernel();
   arch::release_next_kernel();
 

@@ -248,7 +248,7 @@ class GemmKernel {
       // Teams take the tensor cores in turn. That also keeps each within one lap of the barriers it waits on.
       if (teams > 1 && turn > 0) arch::mbarrier_wait(&barriers_.turn[1 - team.index], (turn - 1) / 2 % 2);
       typename Mainloop::Sums sums;
-      Mainloop::run(sums, stages, work.steps, team.warp, [&] {
+      Mainloop::run(sums, stages, arguments_, work, team.warp, [&] {
         if (teams > 1 && arch::lane_index() == 0) arch::mbarrier_arrive(&barriers_.turn[team.index]);
       });
 

@@ -13,6 +13,7 @@ struct GemmLaunch {
   TileSchedule schedule;
   SplitMemory split;
   Extents extents;
+  Gate gate;
 };
 
 }  // namespace kukri

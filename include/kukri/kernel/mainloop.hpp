@@ -1,8 +1,19 @@
 // The Hopper mainloop: a warpgroup multiplies its rows of each stage as it arrives. Cooperative and ping-pong
-// consumers both run it.
+// consumers both run it, in every type. Two parts vary.
+//
+// A feed is made from a stage and the warp's first row. It has
+//   Partial                   the type that its MMAs add to
+//   runs                      how many groups of MMAs a stage takes, for each block of 64 rows
+//   Held                      the registers that those read, if any
+//   prepare(held, block, run) fills them
+//   start(sums, held, block, run)   issues a group
+//
+// A step adds one stage to the sums: here directly, and in kernel/promotion.hpp by way of partial sums.
 #pragma once
 
+#include "kukri/kernel/arguments.hpp"
 #include "kukri/kernel/block_shape.hpp"
+#include "kukri/kernel/scheduler.hpp"
 #include "kukri/tile/warpgroup_mma.hpp"
 
 namespace kukri {
@@ -31,6 +42,11 @@ struct TeamSums {
     return offset<make_layout({4, shape.team_warpgroups}, {16, shape.warpgroup_rows()})>(warp);
   }
 
+  /// How far a block of the sums lies below the warp's first, in the stage.
+  KUKRI_DEVICE static int row_of_block(int block) {
+    return block / row_blocks * shape.a.format.extent + block % row_blocks * 64;
+  }
+
   /// The values of the patch at `column`, for one of the products.
   KUKRI_DEVICE static const Sum* patch(const Sums& sums, int part, int row_block, int column) {
     const bool in_a = shape.a.format.parts > 1;
@@ -39,52 +55,111 @@ struct TeamSums {
   }
 };
 
-template <class T, BlockShape shape>
-struct WarpgroupMainloop : TeamSums<float, shape> {
-  using Base = TeamSums<float, shape>;
-  using Base::first_row, Base::row_blocks;
-  using typename Base::Sums;
+/// Both operands are read from shared memory.
+template <class A, class B, BlockShape shape>
+class SharedFeed {
+ public:
+  using Partial = typename arch::MmaInput<arch::Mixed<A, B>>::Sum;
+  using Held = Array<uint32_t, 0>;
+  static constexpr int runs = 1;
 
-  /// Adds `steps` stages, at least one, to `sums`. `issued` is called once the last MMA is on its way.
-  template <class Stages, class Issued>
-  KUKRI_DEVICE static void run(Sums& sums, Stages& stages, int steps, int warp, Issued issued) {
-    const int warpgroup_row = first_row(warp & ~3);
-    auto previous = stages.position();
-    int step = 0;
-    KUKRI_NO_UNROLL
-    do {
-      const unsigned char* stage = stages.wait();
-      const WgmmaOperand<T, shape.a.format> a(stage, warpgroup_row);
-      const WgmmaOperand<T, shape.b.format> b(stage + shape.a.stage_bytes());
-      pin(sums);
-      arch::wgmma_fence();
-      KUKRI_UNROLL
-      for (int part = 0; part < shape.a.format.parts; ++part) {
-        KUKRI_UNROLL
-        for (int block = 0; block < row_blocks; ++block) {
-          warpgroup_mma(sums.blocks[part * row_blocks + block], a, b,
-                        part * shape.a.format.extent + 64 * block);
-        }
+  KUKRI_DEVICE SharedFeed(const unsigned char* stage, int row)
+      : a_(stage, row & -64), b_(stage + shape.a.stage_bytes()) {}
+
+  KUKRI_DEVICE void prepare(Held& /*held*/, int /*block*/, int /*run*/) const {}
+
+  template <int N>
+  KUKRI_DEVICE void start(Accumulator<Partial, N>& sums, const Held& /*held*/, int block, int /*run*/) const {
+    warpgroup_mma(sums, a_, b_, TeamSums<Partial, shape>::row_of_block(block));
+  }
+
+ protected:
+  WgmmaOperand<A, shape.a.format> a_;
+  WgmmaOperand<B, shape.b.format> b_;
+};
+
+/// The tensor cores add to the sums themselves. One group stays in flight, so they never wait for this loop.
+template <class Feed, BlockShape shape>
+class DirectStep {
+ public:
+  using Sum = typename Feed::Partial;
+  using Sums = typename TeamSums<Sum, shape>::Sums;
+  static constexpr bool leaves_a_group_running = true;
+
+  KUKRI_DEVICE DirectStep(Sums& /*sums*/, const Arguments& /*arguments*/, const Work& /*work*/, int row)
+      : row_(row) {}
+
+  KUKRI_DEVICE void add(Sums& sums, const unsigned char* stage) {
+    const Feed feed(stage, row_);
+    constexpr int groups = Sums::count * Feed::runs;
+    KUKRI_UNROLL
+    for (int i = 0; i < groups; ++i) {
+      // One set of registers is filled while the group before reads the other.
+      feed.prepare(held_[i % 2], i / Feed::runs, i % Feed::runs);
+      if (from_registers || i == 0) {
+        pin(sums);
+        arch::wgmma_fence();
       }
-      arch::wgmma_commit();
-      // One group stays in flight, so the tensor cores never wait for this loop.
-      arch::wgmma_wait<1>();
-      pin(sums);
-      if (step > 0) stages.release(previous);
-      previous = stages.position();
-      stages.advance();
-    } while (++step < steps);
-    issued();
+      feed.start(sums.blocks[i / Feed::runs], held_[i % 2], i / Feed::runs, i % Feed::runs);
+      if (from_registers || i == groups - 1) {
+        arch::wgmma_commit();
+        arch::wgmma_wait<1>();
+        pin(sums);
+      }
+    }
+  }
+
+  KUKRI_DEVICE void finish(Sums& sums) {
     arch::wgmma_wait<0>();
     pin(sums);
-    stages.release(previous);
   }
 
  private:
+  static constexpr bool from_registers = Feed::Held::size > 0;
+  static_assert(!from_registers || Feed::runs % 2 == 0, "the two sets of registers take turns");
+
   KUKRI_DEVICE static void pin(Sums& sums) {
     KUKRI_UNROLL
     for (int i = 0; i < Sums::count; ++i) arch::pin(sums.blocks[i].values);
   }
+
+  int row_;
+  typename Feed::Held held_[2];
 };
+
+template <class Step, BlockShape shape>
+struct SteppedMainloop : TeamSums<typename Step::Sum, shape> {
+  using Base = TeamSums<typename Step::Sum, shape>;
+  using typename Base::Sums;
+
+  /// Adds the work's stages, at least one, to `sums`. `issued` is called once the last MMA is on its way.
+  template <class Stages, class Issued>
+  KUKRI_DEVICE static void run(Sums& sums, Stages& stages, const Arguments& arguments, const Work& work,
+                               int warp, Issued issued) {
+    Step step(sums, arguments, work, Base::first_row(warp));
+    auto previous = stages.position();
+    int done = 0;
+    KUKRI_NO_UNROLL
+    do {
+      if constexpr (Step::leaves_a_group_running) {
+        step.add(sums, stages.wait());
+        if (done > 0) stages.release(previous);
+        previous = stages.position();
+      } else {
+        step.add(sums, stages);
+      }
+      stages.advance();
+    } while (++done < work.steps);
+    issued();
+    if constexpr (Step::leaves_a_group_running) {
+      step.finish(sums);
+      stages.release(previous);
+    }
+  }
+};
+
+/// For A and B of one type.
+template <class T, BlockShape shape>
+using WarpgroupMainloop = SteppedMainloop<DirectStep<SharedFeed<T, T, shape>, shape>, shape>;
 
 }  // namespace kukri

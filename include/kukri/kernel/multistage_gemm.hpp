@@ -9,6 +9,7 @@
 // tile.
 #pragma once
 
+#include "kukri/kernel/block_scales.hpp"
 #include "kukri/kernel/chunk_loader.hpp"
 #include "kukri/kernel/epilogue/epilogue.hpp"
 #include "kukri/kernel/launch.hpp"
@@ -18,15 +19,17 @@
 
 namespace kukri {
 
-template <class Atom, BlockShape shape>
-struct MultistageMainloop : TeamSums<typename Atom::Sum, shape> {
+template <class Atom, BlockShape shape, class Scales = BlockScales<shape>>
+struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Atom::Sum>, shape> {
   static_assert(shape.consumer_warps() == 4, "a multistage block is one team of one warpgroup");
-  using Base = TeamSums<typename Atom::Sum, shape>;
+  using Base = TeamSums<Either<Scales::present, float, typename Atom::Sum>, shape>;
   using typename Base::Sums;
 
   /// Sets `sums` to the product over the work's range of K. The whole block calls it.
   template <class LoaderA, class LoaderB>
-  KUKRI_DEVICE static void run(Sums& sums, LoaderA& a, LoaderB& b, const Work& work, int stages, int warp) {
+  KUKRI_DEVICE static void run(Sums& sums, LoaderA& a, LoaderB& b, const Arguments& arguments,
+                               const Work& work, int stages, int warp) {
+    Scales scales(arguments, work, Base::first_row(warp));
     KUKRI_UNROLL
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     arch::sync_block();  // Orders the last epilogue's use of shared memory before the loads.
@@ -47,7 +50,7 @@ struct MultistageMainloop : TeamSums<typename Atom::Sum, shape> {
         b.request(to + a_bytes, k, nullptr);
       }
       arch::copy_async_commit();
-      if (step >= 0) multiply(sums, stage_memory(filled), warp);
+      if (step >= 0) add_stage(sums, scales, stage_memory(filled), warp);
       if (ahead < work.steps) {
         a.finish(to, k);
         b.finish(to + a_bytes, k);
@@ -55,11 +58,11 @@ struct MultistageMainloop : TeamSums<typename Atom::Sum, shape> {
     }
     arch::copy_async_wait<0>();
     arch::sync_block();  // Orders the last reads of the stages before the epilogue's writes.
-    KUKRI_UNROLL
-    for (int i = 0; i < Sums::size; i += 8) Atom::finish(&sums[i]);
+    if constexpr (!Scales::present) put_in_order(sums);
   }
 
  private:
+  using AtomSums = typename TeamSums<typename Atom::Sum, shape>::Sums;
   static constexpr int depth = shape.a.format.depth;
   static constexpr int a_bytes = shape.a.stage_bytes();
   static constexpr int stage_bytes = shape.stage_bytes();
@@ -79,12 +82,34 @@ struct MultistageMainloop : TeamSums<typename Atom::Sum, shape> {
     arch::copy_async_wait<most>();
   }
 
-  KUKRI_DEVICE static void multiply(Sums& sums, unsigned char* stage, int warp) {
+  KUKRI_DEVICE static void put_in_order(AtomSums& sums) {
+    KUKRI_UNROLL
+    for (int i = 0; i < Sums::size; i += 8) Atom::finish(&sums[i]);
+  }
+
+  KUKRI_DEVICE static void add_stage(Sums& sums, Scales& scales, unsigned char* stage, int warp) {
+    if constexpr (Scales::present) {
+      scales.advance();
+      AtomSums partial;
+      KUKRI_UNROLL
+      for (int i = 0; i < Sums::count; ++i) partial.blocks[i].sums();
+      multiply(partial, stage, warp);
+      put_in_order(partial);
+      constexpr int block_size = Sums::size / Sums::count;
+      KUKRI_UNROLL
+      for (int i = 0; i < Sums::size; ++i)
+        sums[i] = arch::fma(static_cast<float>(partial[i]), scales(i / block_size, i % block_size), sums[i]);
+    } else {
+      multiply(sums, stage, warp);
+    }
+  }
+
+  KUKRI_DEVICE static void multiply(AtomSums& sums, unsigned char* stage, int warp) {
     using FetchA = PatchFetch<Atom, false>;
     using FetchB = PatchFetch<Atom, true>;
     const int first_row = Base::first_row(warp);
     KUKRI_UNROLL
-    for (int k = 0; k < depth; k += Atom::depth) {
+    for (int k = 0; k < depth; k += Atom::depth * Atom::planes) {
       typename FetchA::Fragment a[Sums::count];
       KUKRI_UNROLL
       for (int block = 0; block < Sums::count; ++block)
@@ -114,7 +139,7 @@ KUKRI_DEVICE void run_multistage_gemm(const GemmLaunch& launch, const Arguments&
     a.seek(work.tile_m * Graph::shape.rows, batch);
     b.seek(work.tile_n * Graph::shape.columns, batch);
     typename Config::Mainloop::Sums sums;
-    Config::Mainloop::run(sums, a, b, work, launch.stages.value, arch::warp_index());
+    Config::Mainloop::run(sums, a, b, arguments, work, launch.stages.value, arch::warp_index());
     // Made afresh, or the addresses that follow from it would be hoisted, and fill registers during the MMAs.
     const Team team{.index = 0, .warps = 4, .warp = arch::warp_index()};
     if (work.pieces > 1 &&

@@ -47,6 +47,9 @@ struct Work {
   int piece;        ///< Which part this is, in the order of K.
   int shared_tile;  ///< If there are several: the tile's number among the shared ones,
   int first_slot;   ///< and where the first piece's sums go. The others' follow.
+
+  KUKRI_HOST_DEVICE int first_row(int tile_rows) const { return tile_m * tile_rows; }
+  KUKRI_HOST_DEVICE int first_column(int tile_columns) const { return tile_n * tile_columns; }
 };
 
 struct TileSchedule {

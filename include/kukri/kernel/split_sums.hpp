@@ -29,25 +29,33 @@ template <class Sums>
 inline constexpr int chunks_in = Sums::size * sizeof(typename Sums::Element) / sizeof(Chunk);
 
 template <class Sums>
+using SumsInChunk = Array<typename Sums::Element, sizeof(Chunk) / sizeof(typename Sums::Element)>;
+
+template <class Sums>
 KUKRI_DEVICE Chunk chunk_of(Sums& sums, int i) {
-  if constexpr (is_same<typename Sums::Element, double>) {
-    return bit_cast<Chunk>(Array<double, 2>{{sums[2 * i], sums[2 * i + 1]}});
-  } else {
-    Chunk chunk;
-    KUKRI_UNROLL
-    for (int j = 0; j < 4; ++j) chunk.words[j] = arch::bits_of(sums[4 * i + j]);
-    return chunk;
+  constexpr bool floats = is_same<typename Sums::Element, float>;
+  Either<floats, Array<uint32_t, 4>, SumsInChunk<Sums>> values;
+  KUKRI_UNROLL
+  for (int j = 0; j < values.size; ++j) {
+    if constexpr (floats) {
+      values[j] = arch::bits_of(sums[values.size * i + j]);
+    } else {
+      values[j] = sums[values.size * i + j];
+    }
   }
+  return bit_cast<Chunk>(values);
 }
 
 template <class Sums>
 KUKRI_DEVICE void add_chunk(Sums& sums, int i, const Chunk& chunk) {
-  if constexpr (is_same<typename Sums::Element, double>) {
-    KUKRI_UNROLL
-    for (int j = 0; j < 2; ++j) sums[2 * i + j] += bit_cast<Array<double, 2>>(chunk)[j];
-  } else {
-    KUKRI_UNROLL
-    for (int j = 0; j < 4; ++j) sums[4 * i + j] += arch::float_of(chunk.words[j]);
+  constexpr int count = SumsInChunk<Sums>::size;
+  KUKRI_UNROLL
+  for (int j = 0; j < count; ++j) {
+    if constexpr (is_same<typename Sums::Element, float>) {
+      sums[count * i + j] += arch::float_of(chunk.words[j]);
+    } else {
+      sums[count * i + j] += bit_cast<SumsInChunk<Sums>>(chunk)[j];
+    }
   }
 }
 
@@ -126,10 +134,10 @@ KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, Clus
   const bool keeps_own = work.piece < 2;
   if (!keeps_own) {
     KUKRI_UNROLL
-    for (int i = 0; i < Sums::size; ++i) sums[i] = -0.0F;
+    for (int i = 0; i < Sums::size; ++i) sums[i] = -typename Sums::Element{};
   }
   // Loads go out in flights as large as the spare registers allow: each flight costs a trip to L2.
-  constexpr int room = Sums::size > 160 ? 4 : Sums::size > 128 ? 8 : Sums::size > 16 ? 16 : 12;
+  constexpr int room = chunks > 40 ? 4 : chunks > 32 ? 8 : chunks > 4 ? 16 : 12;
   constexpr int flight_pieces = greater(room / chunks, 1);
   constexpr int flight_chunks = lesser(room, chunks);
   const int others = work.pieces - (keeps_own ? 1 : 0);

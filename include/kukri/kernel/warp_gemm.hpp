@@ -13,7 +13,6 @@ namespace kukri {
 
 template <class Atom, WarpShape shape>
 struct WarpMainloop {
-  using T = typename Atom::Input;
   static constexpr int row_blocks = shape.m / 16;
   static constexpr int column_blocks = shape.n / 16;
   using Sums = ThreadSums<typename Atom::Sum, row_blocks * shape.b_parts, shape.n / 2>;
@@ -33,12 +32,13 @@ struct WarpMainloop {
     KUKRI_NO_UNROLL
     for (int k = 0; k < extents.k; k += shape.k) {
       const auto a = load<false, row_blocks, shape.a_pairs>(
-          batch.template matrix<T>(arguments.operands[0], extents.m, extents.k), work.tile_m * shape.m, k);
+          batch.template matrix<typename Atom::Input>(arguments.operands[0], extents.m, extents.k),
+          work.first_row(shape.m), k);
       KUKRI_UNROLL
       for (int part = 0; part < shape.b_parts; ++part) {
         const auto b = load<true, column_blocks, shape.b_pairs>(
-            batch.template matrix<T>(arguments.operands[1 + part], extents.n, extents.k),
-            work.tile_n * shape.n, k);
+            batch.template matrix<typename Atom::InputB>(arguments.operands[1 + part], extents.n, extents.k),
+            work.first_column(shape.n), k);
         KUKRI_UNROLL
         for (int i = 0; i < row_blocks * column_blocks; ++i) {
           const int row = i / column_blocks, column = i % column_blocks;
@@ -56,7 +56,7 @@ struct WarpMainloop {
   static constexpr int runs = shape.k / Atom::depth;
 
   /// A fragment for each block of sixteen lines, and for each run of the atom.
-  template <bool of_b, int blocks, bool by_pairs>
+  template <bool of_b, int blocks, bool by_pairs, class T>
   KUKRI_DEVICE static auto load(const GlobalMatrix<T>& matrix, int first, int k) {
     using Fetch = PatchFetch<Atom, of_b>;
     Array<Array<typename Fetch::Fragment, runs>, blocks> fragments;

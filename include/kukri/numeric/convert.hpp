@@ -13,13 +13,15 @@ template <class T>
 inline constexpr int64_t lowest = T(-1) < 0 ? -highest<T> - 1 : 0;
 
 /// To a float type: rounds to nearest even, and to FP8 also saturates. To an integer type: truncates,
-/// saturates, and turns NaN into 0. From a complex type to another kind: takes the real part.
+/// saturates, and turns NaN into 0. From a complex type to a number: takes the real part.
 template <class To, class From>
 KUKRI_HOST_DEVICE To convert(From value) {
   if constexpr (is_same<To, From>) {
     return value;
   } else if constexpr (is_complex<From> && is_complex<To>) {
     return {convert<typename To::Part>(value.re), convert<typename To::Part>(value.im)};
+  } else if constexpr (is_complex<From> && is_same<To, bool>) {
+    return value != 0;
   } else if constexpr (is_complex<From>) {
     return convert<To>(value.re);
   } else if constexpr (is_complex<To>) {

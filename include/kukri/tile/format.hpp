@@ -20,6 +20,8 @@ struct TileFormat {
   KUKRI_HOST_DEVICE constexpr int slab_bytes() const { return slab_columns() * element_bytes; }
   KUKRI_HOST_DEVICE constexpr int bytes() const { return rows * columns * element_bytes; }
 
+  KUKRI_HOST_DEVICE constexpr TileFormat transposed() const { return {columns, rows, element_bytes}; }
+
   /// (row, column) to elements, before the swizzle.
   KUKRI_HOST_DEVICE constexpr Layout layout() const {
     const int slab = slab_columns();

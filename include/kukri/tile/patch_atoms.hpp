@@ -1,8 +1,9 @@
 // Patch atoms: how a warp adds to a 16×16 Patch of sums, on each generation and in each type. An atom has
-//   Input, Sum             its element types
+//   Input, InputB, Sum     the element types of A, B and the sums
 //   depth                  how much of K one run takes
 //   a_places, b_places     (lane, value) to line + 16 · k, where a line is a row of A or a column of B
-//   loads_matrices         whether ldmatrix can fetch those places
+//   matrix_element_bytes   the size of the elements that ldmatrix can fetch to those places, or 0
+//   planes                 how many such fragments, `depth` apart, one run takes
 //   run(sums, a, b)        adds to a thread's eight sums
 //   finish(sums)           after the last run, puts them in a Patch's order
 // Atoms that can follow an operand's storage order take both orders as arguments.
@@ -18,19 +19,22 @@
 namespace kukri {
 
 template <class T>
-using SumOf = Either<is_same<T, double>, double, float>;
+using SumOf = Either<is_same<T, double>, double, Either<is_float<T>, float, int32_t>>;
 
 template <class T, int k>
 struct PatchAtom {
   using Input = T;
+  using InputB = T;
   using Sum = SumOf<T>;
   static constexpr int depth = k;
-  static constexpr bool loads_matrices = false;
+  static constexpr int planes = 1;
+  static constexpr int matrix_element_bytes = 0;
 
   KUKRI_DEVICE static void finish(Sum* /*sums*/) {}
 };
 
-/// Without tensor cores, in any float type: a thread reads both of its rows and all four of its columns.
+/// Without tensor cores, in any float type or in int32: a thread reads both of its rows and all four of its
+/// columns.
 template <class T, bool b_k_major = true>
 struct FmaPatch : PatchAtom<T, 16 / sizeof(SumOf<T>)> {
   using Sum = SumOf<T>;
@@ -46,7 +50,11 @@ struct FmaPatch : PatchAtom<T, 16 / sizeof(SumOf<T>)> {
       for (int i = 0; i < 8; ++i) {
         const T x = a[k + i / 2 % 2 * depth];
         const T y = b[(b_k_major ? k + i % 2 * depth : 2 * k + i % 2) + i / 4 * 2 * depth];
-        sums[i] = arch::fma(convert<Sum>(x), convert<Sum>(y), sums[i]);
+        if constexpr (is_float<T>) {
+          sums[i] = arch::fma(convert<Sum>(x), convert<Sum>(y), sums[i]);
+        } else {
+          sums[i] += x * y;
+        }
       }
     }
   }
@@ -81,18 +89,19 @@ struct VoltaPatch : PatchAtom<half, 8> {
 /// The mma.sync instructions that make 16×8 sums, two of them side by side. `Atom::multiply` is one, and
 /// `registers` is how many its B takes.
 template <class Atom, class T, int registers>
-struct MmaSyncPatch : PatchAtom<T, registers * (sizeof(T) == 2 ? 8 : 4)> {
+struct MmaSyncPatch : PatchAtom<T, 4 * registers * detail::elements_in_register(8 * sizeof(T))> {
   using Sum = SumOf<T>;
-  using Register = Either<sizeof(T) == 2, uint32_t, T>;
-  static constexpr int packed = sizeof(T) == 2 ? 2 : 1;
+  using Register = Either<sizeof(T) <= 2, uint32_t, T>;
+  static constexpr int packed = detail::elements_in_register(8 * sizeof(T));
   using Fragment = Array<T, 2 * registers * packed>;
-  static constexpr bool loads_matrices = sizeof(T) <= 4;
+  static constexpr int matrix_element_bytes = sizeof(T) <= 4 ? sizeof(T) : 0;
   static constexpr Layout a_places = mma_operand_layout(16, 4 * registers * packed, 8 * sizeof(T));
   /// Each instruction's registers are neighbours, as the hardware wants them.
   static constexpr Layout b_places =
       make_layout({{4, 8}, {packed, registers, 2}}, {{16 * packed, 1}, {16, 64 * packed, 8}});
 
-  KUKRI_DEVICE static void run(Sum* sums, const Fragment& a, const Fragment& b) {
+  template <class B>
+  KUKRI_DEVICE static void run(Sum* sums, const Fragment& a, const Array<B, Fragment::size>& b) {
     KUKRI_UNROLL
     for (int side = 0; side < 2; ++side) {
       Sum* d = sums + 4 * side;
@@ -124,6 +133,17 @@ struct AmperePatch : MmaSyncPatch<AmperePatch<T>, T, 2> {
   KUKRI_DEVICE static void multiply(Array<float, 4>& d, const Array<uint32_t, 4>& a,
                                     const Array<uint32_t, 2>& b) {
     arch::mma_16x8x16<T>(d, a, b);
+  }
+};
+
+/// Ampere's m16n8k32, on int8_t and uint8_t.
+template <class A, class B>
+struct IntegerPatch : MmaSyncPatch<IntegerPatch<A, B>, A, 2> {
+  using InputB = B;
+
+  KUKRI_DEVICE static void multiply(Array<int32_t, 4>& d, const Array<uint32_t, 4>& a,
+                                    const Array<uint32_t, 2>& b) {
+    arch::mma_16x8x32<arch::Mixed<A, B>>(d, a, b);
   }
 };
 

@@ -33,6 +33,15 @@ KUKRI_DEVICE T* quarter_row(const SharedTile<T, format>& tile, int row, int colu
   return &tile(row + lane % 16, column + lane / 16 * 8);
 }
 
+template <class T, class Value>
+KUKRI_DEVICE Array<uint32_t, 4> pairs_of(const Value* values) {
+  Array<uint32_t, 4> pairs;
+  KUKRI_UNROLL
+  for (int i = 0; i < 4; ++i)
+    pairs[i] = arch::pack_pair<T>(convert<float>(values[2 * i]), convert<float>(values[2 * i + 1]));
+  return pairs;
+}
+
 }  // namespace detail
 
 /// Converts a thread's eight `values`, and writes the patch at (row, column).
@@ -40,18 +49,32 @@ template <class T, TileFormat format, class Value>
 KUKRI_DEVICE void store_patch(const SharedTile<T, format>& tile, int row, int column, const Value* values) {
   const int lane = arch::lane_index();
   if constexpr (is_narrow_float<T> && target_arch >= 90) {
-    Array<uint32_t, 4> pairs;
-    KUKRI_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      pairs[i] = arch::pack_pair<T>(convert<float>(values[2 * i]), convert<float>(values[2 * i + 1]));
-    }
-    arch::store_matrices(detail::quarter_row(tile, row, column, lane), pairs);
+    arch::store_matrices(detail::quarter_row(tile, row, column, lane), detail::pairs_of<T>(values));
   } else {
     KUKRI_UNROLL
     for (int i = 0; i < 8; i += 2) {
       T& first = tile(row + Patch<>::row(lane, i), column + Patch<>::column(lane, i));
-      reinterpret_cast<Pair<T>&>(first) = {convert<T>(values[i]), convert<T>(values[i + 1])};
+      if constexpr (is_fp8<T>) {
+        reinterpret_cast<Pair<T>&>(first) = bit_cast<Pair<T>>(
+            arch::pack_fp8_pair<T>(convert<float>(values[i]), convert<float>(values[i + 1])));
+      } else {
+        reinterpret_cast<Pair<T>&>(first) = {convert<T>(values[i]), convert<T>(values[i + 1])};
+      }
     }
+  }
+}
+
+/// The same into a tile of 16 columns, which are the patch's rows. The patch's columns start at `row`.
+template <class T, TileFormat format, class Value>
+KUKRI_DEVICE void store_patch_transposed(const SharedTile<T, format>& tile, int row, const Value* values) {
+  const int lane = arch::lane_index();
+  if constexpr (is_narrow_float<T> && target_arch >= 90) {
+    arch::store_matrices<true>(&tile(row + lane / 16 * 8 + lane % 8, lane / 8 % 2 * 8),
+                               detail::pairs_of<T>(values));
+  } else {
+    KUKRI_UNROLL
+    for (int i = 0; i < 8; ++i)
+      tile(row + Patch<>::column(lane, i), Patch<>::row(lane, i)) = convert<T>(values[i]);
   }
 }
 

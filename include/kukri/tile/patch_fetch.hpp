@@ -9,13 +9,13 @@ namespace kukri {
 /// For A, or if `of_b` for B. Whole warps call its functions.
 template <class Atom, bool of_b>
 class PatchFetch {
-  using T = typename Atom::Input;
+  using T = Either<of_b, typename Atom::InputB, typename Atom::Input>;
   static constexpr Layout places = of_b ? Atom::b_places : Atom::a_places;
   static constexpr int values = size(mode(places, 1));
   static constexpr int chunk_values = sizeof(Chunk) / sizeof(T);
 
  public:
-  using Fragment = Array<T, values>;
+  using Fragment = Array<T, values * Atom::planes>;
 
   /// From a matrix whose columns are K, at (first + line, first_k + k). `by_pairs` promises that 16-bit
   /// neighbours along K form an aligned word. From the lane's own corner, every value lies at an offset that
@@ -41,11 +41,22 @@ class PatchFetch {
   /// From a stage, at the line `first + line`. Only `first` may be unknown when the loops are unrolled.
   template <OperandFormat format>
   KUKRI_DEVICE static Fragment from_stage(void* stage, int first, int line, int k) {
+    Array<Plane, Atom::planes> planes;
+    KUKRI_UNROLL
+    for (int i = 0; i < planes.size; ++i) planes[i] = plane<format>(stage, first, line, k + i * Atom::depth);
+    return bit_cast<Fragment>(planes);
+  }
+
+ private:
+  using Plane = Array<T, values>;
+
+  template <OperandFormat format>
+  KUKRI_DEVICE static Plane plane(void* stage, int first, int line, int k) {
     const uint32_t lane = arch::lane_index();
     // ldmatrix transposes 16-bit elements only.
-    if constexpr (Atom::loads_matrices && (format.k_major || sizeof(T) == 2)) {
+    if constexpr (Atom::matrix_element_bytes == sizeof(T) && (format.k_major || sizeof(T) == 2)) {
       const uint32_t row = offset<places>(0, lane / 8 * (values / 4)) + lane % 8 * (format.k_major ? 1 : 16);
-      return bit_cast<Fragment>(arch::load_matrices<4, !format.k_major>(
+      return bit_cast<Plane>(arch::load_matrices<4, !format.k_major>(
           address<format>(stage, first + row % 16, row / 16, line, k)));
     } else {
       constexpr int run = contiguous_values(format.k_major ? 16 : 1);
@@ -60,11 +71,9 @@ class PatchFetch {
         vectors[i] = *reinterpret_cast<const Vector*>(
             address<format>(stage, first + own % 16, own / 16, line + place % 16, k + place / 16));
       }
-      return bit_cast<Fragment>(vectors);
+      return bit_cast<Plane>(vectors);
     }
   }
-
- private:
   KUKRI_HOST_DEVICE static constexpr int contiguous_values(int stride) {
     int run = 1;
     while (run < lesser(int{values}, int{chunk_values}) && offset<places>(0, run) == run * stride) run *= 2;

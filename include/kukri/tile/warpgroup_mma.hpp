@@ -36,16 +36,16 @@ class WgmmaOperand {
 
 /// Starts `sums` += (64 rows of `a` from `row`) · `b`, over the stage's whole depth. It goes between
 /// arch::wgmma_fence and arch::wgmma_commit.
-template <class T, OperandFormat a_format, OperandFormat b_format, int N>
-KUKRI_DEVICE void warpgroup_mma(Accumulator<float, N>& sums, const WgmmaOperand<T, a_format>& a,
-                                const WgmmaOperand<T, b_format>& b, int row = 0) {
+template <class A, class B, OperandFormat a_format, OperandFormat b_format, class Sum, int N>
+KUKRI_DEVICE void warpgroup_mma(Accumulator<Sum, N>& sums, const WgmmaOperand<A, a_format>& a,
+                                const WgmmaOperand<B, b_format>& b, int row = 0) {
   constexpr int columns = b_format.extent * b_format.parts;
   static_assert(N == columns / 2, "a thread holds half as many sums as B has columns");
   static_assert(a_format.depth == b_format.depth, "A and B must have the same depth");
   KUKRI_UNROLL
-  for (int k = 0; k < a_format.depth; k += 32 / sizeof(T)) {
-    arch::wgmma<T, columns, !a_format.k_major, !b_format.k_major>(sums.values, a.at(row, k), b.at(0, k),
-                                                                  sums.begin_mma());
+  for (int k = 0; k < a_format.depth; k += 32 / sizeof(A)) {
+    arch::wgmma<arch::Mixed<A, B>, columns, !a_format.k_major, !b_format.k_major>(
+        sums.values, a.at(row, k), b.at(0, k), sums.begin_mma());
   }
 }
 

@@ -12,6 +12,7 @@ from torch import Tensor
 from kukri import _config, _recipe
 from kukri._arrays import dtype_name
 from kukri._conv_problem import Problem, result_shape
+from kukri._packed import PackedWeight
 from kukri.torch import _conv_operator, _operator
 from kukri.torch._unfused import to_dtype
 
@@ -69,9 +70,16 @@ def matmul(
     epilogue: Any,
     config: _config.Config | None,
     device: str | None,
+    scale_a: Any,
+    scale_b: Any,
     problem: Problem | None = None,
 ) -> Any:
     bs = list(b) if isinstance(b, tuple) else [b]
+    named = _recipe.name_scales(scale_a, scale_b)
+    for index, one in enumerate(bs):
+        if isinstance(one, PackedWeight):
+            named[f"b{index}"] = one._handle
+            bs[index] = a.new_empty((), dtype=torch.uint8).expand(one._shape)
     _require_tensors(bs, "b")
     a, bs = _autocast(a), [_autocast(b) for b in bs]
     shape = None if problem is None else result_shape(problem, a, bs[0])
@@ -82,7 +90,8 @@ def matmul(
         [
             symbol if output is None else symbol.astype(output.dtype)
             for symbol, output in zip(symbols, outputs, strict=True)
-        ]
+        ],
+        named,
     )
     arrays = [x if isinstance(x, Tensor) else torch.as_tensor(x) for x in recipe.arrays]
     tensors = [a, *bs, *arrays, *(output for output in outputs if output is not None)]
@@ -90,7 +99,7 @@ def matmul(
         raise ValueError("an argument requires grad, and out has no gradient. Use the returned result.")
     if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
         raise ValueError("an argument has a tangent, and Kukri has no forward-mode gradient. Use backward().")
-    dtype = a.dtype if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
+    dtype = None if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
     options = (recipe.text, recipe.numbers, dtype, _config.to_text(config), device and str(device))
     if problem is None:
         results = _choose_operator(tensors)(a, bs, arrays, *options)

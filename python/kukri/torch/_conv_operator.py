@@ -13,15 +13,13 @@ from torch import Tensor
 from kukri import _config, _conv, _core, _recipe
 from kukri._conv_problem import Problem, has_channels_last, result_shape
 from kukri.torch import _operator
-from kukri.torch._unfused import Unfused, sum_dtype
+from kukri.torch._operator import SHARED
+from kukri.torch._unfused import Unfused, empty_sums
 
 _SCHEMA = (
-    "(Tensor a, Tensor[] bs, Tensor[] arrays, str recipe, Scalar[] numbers, ScalarType out_dtype, "
-    "str config, str? device, str name, SymInt[] stride, SymInt[] padding, SymInt[] dilation, "
+    f"({_operator.PARAMETERS}, str name, SymInt[] stride, SymInt[] padding, SymInt[] dilation, "
     "SymInt groups, bool same, SymInt[] gradient_shape, bool channels_last) -> Tensor[]"
 )
-_SHARED = 8
-"""The arguments that matmul has too. A Problem follows them."""
 
 # For each pass and factor: the pass that gives its gradient, and whether the incoming gradient is that pass's
 # first factor.
@@ -33,29 +31,15 @@ _GRADIENTS = {
 
 
 def _launch(*arguments: Any) -> list[Tensor]:
-    a, bs, arrays, recipe, numbers, out_dtype, config, device = arguments[:_SHARED]
-    epilogue = _recipe.to_epilogue(recipe, arrays, numbers)
-    results = _core.convolution.run(
-        arguments[_SHARED:],
-        a,
-        tuple(bs),
-        None,
-        out_dtype,
-        None,
-        1,
-        None,
-        epilogue,
-        _config.from_text(config),
-        device,
-    )
-    return list(results) if isinstance(results, tuple) else [results]
+    shared, problem = arguments[:SHARED], arguments[SHARED:]
+    return _operator.as_list(_core.convolution.run(problem, *_recipe.to_arguments(*shared)))
 
 
 def _shapes(*arguments: Any) -> list[Tensor]:
-    a, bs, arrays, recipe, numbers, out_dtype, _, _ = arguments[:_SHARED]
-    problem = Problem(*arguments[_SHARED:])
+    a, bs, arrays, recipe, numbers, out_dtype, _, _ = arguments[:SHARED]
+    problem = Problem(*arguments[SHARED:])
     _operator.require_one_place(a, [*bs, *arrays])
-    sums = a.new_empty(result_shape(problem, a, bs[0]), dtype=sum_dtype(a))
+    sums = empty_sums(a, result_shape(problem, a, bs[0]), recipe)
 
     def like(result: Tensor) -> Tensor:
         order = list(range(result.ndim))
@@ -75,13 +59,15 @@ def _run_plain(
     device: str | None,
     out_dtype: object = None,
 ) -> Tensor:
-    result: Tensor = _conv.run(problem, (a, b, None, out_dtype, None, 1, None, None, config, device))
+    result: Tensor = _conv.run(
+        problem, (a, b, None, out_dtype, None, 1, None, None, config, device, None, None)
+    )
     return result
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    _operator.save(ctx, inputs[:_SHARED], output)
-    ctx.problem = Problem(*inputs[_SHARED:])
+    _operator.save(ctx, inputs[:SHARED], output)
+    ctx.problem = Problem(*inputs[SHARED:])
     ctx.run = functools.partial(_run_plain, **ctx.multiply.keywords)
     ctx.multiply = functools.partial(ctx.run, ctx.problem)
 

@@ -12,12 +12,14 @@ from torch import Tensor
 
 import kukri
 from kukri import _config, _core, _recipe
-from kukri.torch._unfused import Unfused, obstacle, sum_dtype
+from kukri.torch._unfused import Unfused, empty_sums, obstacle, sum_dtype
 
-_SCHEMA = (
-    "(Tensor a, Tensor[] bs, Tensor[] arrays, str recipe, Scalar[] numbers, ScalarType out_dtype, "
-    "str config, str? device) -> Tensor[]"
+PARAMETERS = (
+    "Tensor a, Tensor[] bs, Tensor[] arrays, str recipe, Scalar[] numbers, ScalarType? out_dtype, "
+    "str config, str? device"
 )
+"""Those that every operator of Kukri's starts with, and `_recipe.to_arguments` takes."""
+SHARED = PARAMETERS.count(",") + 1
 
 # The fields of a Config that do not carry over to the gradient's products, whose shapes differ.
 _FOR_ONE_SHAPE: dict[str, Any] = dict.fromkeys(
@@ -25,21 +27,12 @@ _FOR_ONE_SHAPE: dict[str, Any] = dict.fromkeys(
 )
 
 
-def _launch(
-    a: Tensor,
-    bs: list[Tensor],
-    arrays: list[Tensor],
-    recipe: str,
-    numbers: list[_recipe.Number],
-    out_dtype: torch.dtype,
-    config: str,
-    device: str | None,
-) -> list[Tensor]:
-    epilogue = _recipe.to_epilogue(recipe, arrays, numbers)
-    results = _core.matmul(
-        a, tuple(bs), None, out_dtype, None, 1, None, epilogue, _config.from_text(config), device
-    )
+def as_list(results: Any) -> list[Tensor]:
     return list(results) if isinstance(results, tuple) else [results]
+
+
+def _launch(*arguments: Any) -> list[Tensor]:
+    return as_list(_core.matmul(*_recipe.to_arguments(*arguments)))
 
 
 def require_one_place(a: Tensor, others: Sequence[Tensor]) -> None:
@@ -56,19 +49,19 @@ def _shapes(
     arrays: list[Tensor],
     recipe: str,
     numbers: list[_recipe.Number],
-    out_dtype: torch.dtype,
+    out_dtype: torch.dtype | None,
     config: str,
     device: str | None,
 ) -> list[Tensor]:
     require_one_place(a, [*bs, *arrays])
-    products = [a.new_empty(_recipe.product_shape(a, b), dtype=sum_dtype(a)) for b in bs]
+    products = [empty_sums(a, _recipe.product_shape(a, b), recipe) for b in bs]
     results = Unfused(a, bs[0]).results(recipe, products, arrays, numbers, out_dtype)
     return [a.new_empty(result.shape, dtype=result.dtype) for result in results]
 
 
 def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     a, bs, arrays, ctx.recipe, ctx.numbers, ctx.out_dtype, config, device = inputs
-    if what := obstacle(ctx.recipe, ctx.out_dtype):
+    if what := obstacle(a, bs[0], ctx.recipe, ctx.out_dtype):
         raise ValueError(
             f"an argument requires grad, and {what} has no gradient. "
             "Call Kukri under torch.no_grad(), or apply that step to the result in torch."
@@ -83,7 +76,7 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
 
 def _is_one_sum(recipe: str) -> bool:
     """Whether the one result is a sum in which each product and array is a term, once."""
-    steps, results = _recipe.parse(recipe)
+    steps, results, _ = _recipe.parse(recipe)
     uses = sorted([*results, *(index for step in steps for index in step.inputs)])
     operations = [step.operation for step in steps]
     return (
@@ -124,13 +117,18 @@ def through_epilogue(
     return [next(found) if x.requires_grad else None for x in inputs]
 
 
+def like(gradient: Tensor, x: Tensor) -> Tensor:
+    """In the type of `x`. A real array's gradient is the real part."""
+    return (gradient.real if gradient.is_complex() and not x.is_complex() else gradient).to(x.dtype)
+
+
 def _sum_to(gradient: Tensor, x: Tensor) -> Tensor:
     """Sums over the axes along which `x` was broadcast, rounding once."""
     added = gradient.ndim - x.ndim
     axes = [axis for axis in range(gradient.ndim) if axis < added or x.shape[axis - added] == 1]
     if axes:
         gradient = gradient.sum(axes, dtype=torch.promote_types(gradient.dtype, x.dtype)).reshape(x.shape)
-    return gradient.to(x.device, x.dtype)
+    return like(gradient, x).to(x.device)
 
 
 def _product_like(x: Tensor, left: Tensor, right: Tensor, multiply: Callable[..., Tensor]) -> Tensor:
@@ -151,14 +149,14 @@ def _through_product(
 ) -> tuple[Tensor | None, Tensor | None]:
     if gradient is None:
         return None, None
-    left, right, gradient = a, b, gradient.to(a.dtype)
+    left, right, gradient = a, b, like(gradient, a)
     if b.ndim == 1:
         right, gradient = b.unsqueeze(-1), gradient.unsqueeze(-1)
     if a.ndim == 1:
         left, gradient = a.unsqueeze(0), gradient.unsqueeze(-2)
     return (
-        _product_like(left, gradient, right.mT, multiply).reshape(a.shape) if a.requires_grad else None,
-        _product_like(right, left.mT, gradient, multiply).reshape(b.shape) if b.requires_grad else None,
+        _product_like(left, gradient, right.mH, multiply).reshape(a.shape) if a.requires_grad else None,
+        _product_like(right, left.mH, gradient, multiply).reshape(b.shape) if b.requires_grad else None,
     )
 
 
@@ -175,6 +173,8 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     return for_a, [for_b for _, for_b in pairs], found[len(bs) :], None, for_numbers, None, None, None
 
 
-matmul = torch.library.custom_op("kukri::matmul", _launch, mutates_args=(), schema=_SCHEMA)
+matmul = torch.library.custom_op(
+    "kukri::matmul", _launch, mutates_args=(), schema=f"({PARAMETERS}) -> Tensor[]"
+)
 matmul.register_fake(_shapes)
 matmul.register_autograd(_backward, setup_context=save)

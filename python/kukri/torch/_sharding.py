@@ -17,7 +17,7 @@ from kukri.torch._unfused import Unfused, sum_dtype
 Label: TypeAlias = int | str | None
 """Which of the product's axes an array's axis is: "m", "n", "k", a batch axis, or None if it broadcasts."""
 
-_SEES_OTHER_ELEMENTS = {"reduce", "reduce_groups", "row_index", "column_index"}
+_SEES_OTHER_ELEMENTS = {"reduce", "reduce_groups", "quantize_groups", "row_index", "column_index"}
 
 
 class _Split:
@@ -84,18 +84,21 @@ def matmul(
     arrays: list[Tensor],
     recipe: str,
     numbers: list[_recipe.Number],
-    out_dtype: torch.dtype,
+    out_dtype: torch.dtype | None,
     config: str,
     device: str | None,
 ) -> list[Tensor]:
     """The operator, on DTensors."""
     if not all(isinstance(x, DTensor) for x in (a, *bs)):
         raise TypeError("a and b must both be DTensors if any argument is. Distribute them too.")
-    operations = [step.operation for step in _recipe.parse(recipe)[0]]
+    steps, _, named = _recipe.parse(recipe)
+    if named or a.itemsize == 1:
+        raise ValueError("DTensors cannot be 8-bit, or be scaled. Multiply their local pieces.")
+    operations = [step.operation for step in steps]
     split = _Split(a, bs[0], only_k=any(operation in _SEES_OTHER_ELEMENTS for operation in operations))
     a, bs = split.piece(a, split.a_labels), [split.piece(b, split.b_labels) for b in bs]
     arrays = [split.piece(x, split.labels(x.shape)) for x in arrays]
-    if "k" not in split.axes or (operations == ["product"] and out_dtype.is_floating_point):
+    if "k" not in split.axes or (operations == ["product"] and (out_dtype or a.dtype).is_floating_point):
         results = _operator.matmul(a, bs, arrays, recipe, numbers, out_dtype, config, device)
         return [split.whole(result, ["k"]) for result in results]
     if "function" in operations:

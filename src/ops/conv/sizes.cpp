@@ -170,8 +170,4 @@ Axes result_shape(const Convolution& convolution, const View& a, const View& b) 
   return ops::check_convolution(convolution, a, b).result;
 }
 
-Expr accumulator(const Convolution& convolution, const View& a, const View& b) {
-  return ops::accumulator_of(a, result_shape(convolution, a, b), 0);
-}
-
 }  // namespace kukri

@@ -18,8 +18,8 @@ class Epilogue {
     site_.tile_m = work.tile_m;
     site_.tile_n = work.tile_n;
     site_.batch = work.batch;
-    site_.row = work.tile_m * Graph::shape.rows + Mainloop::first_row(site_.team.warp);
-    site_.column = work.tile_n * Graph::shape.columns;
+    site_.row = work.first_row(Graph::shape.rows) + Mainloop::first_row(site_.team.warp);
+    site_.column = work.first_column(Graph::shape.columns);
     graph_.each_node([&](auto& node) { node.begin(site_); });
   }
 
@@ -27,7 +27,7 @@ class Epilogue {
     // A branch, so that the usual alpha costs nothing. At zero it ignores the product, even a NaN.
     if (const auto alpha = Graph::alpha(site_); alpha != 1) {
       KUKRI_UNROLL
-      for (int i = 0; i < sums.size; ++i) sums[i] = alpha == 0 ? 0 : alpha * sums[i];
+      for (int i = 0; i < sums.size; ++i) sums[i] = alpha == 0 ? decltype(alpha){} : alpha * sums[i];
     }
     KUKRI_UNROLL
     for (int row_block = 0; row_block < row_blocks; ++row_block) {

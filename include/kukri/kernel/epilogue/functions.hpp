@@ -1,9 +1,10 @@
-// The elementwise operations of epilogues, on float, double, int64_t and bool. Each passes NaN on, and on
-// floats is good to 1e-5, relative or absolute. plan/operations.cpp has a row for each.
+// The elementwise operations of epilogues, on float, double, their complex forms, int64_t and bool. Each
+// passes NaN on, and on floats is good to 1e-5, relative or absolute. plan/operations.cpp has a row for each.
 #pragma once
 
 #include "kukri/arch/math.hpp"
 #include "kukri/numeric/convert.hpp"
+#include "kukri/numeric/quantize.hpp"
 
 namespace kukri::functions {
 
@@ -24,6 +25,19 @@ template <class T> KUKRI_DEVICE T divide(T x, T y) { return x / y; }
 template <class T> KUKRI_DEVICE T power(T x, T y) { return arch::pow(x, y); }
 template <class T> KUKRI_DEVICE T sqrt(T x) { return arch::sqrt(x); }
 template <class T> KUKRI_DEVICE T leaky_relu(T x, T slope) { return x > 0 ? x : x * slope; }
+template <class T> KUKRI_DEVICE Complex<T> complex(T re, T im) { return {re, im}; }
+template <class T> KUKRI_DEVICE T conj(T x) { return x; }
+template <class T> KUKRI_DEVICE T real(T x) { return x; }
+template <class T> KUKRI_DEVICE T imag(T /*x*/) { return 0; }
+template <class T> KUKRI_DEVICE Complex<T> conj(Complex<T> z) { return {z.re, -z.im}; }
+template <class T> KUKRI_DEVICE T real(Complex<T> z) { return z.re; }
+template <class T> KUKRI_DEVICE T imag(Complex<T> z) { return z.im; }
+template <class T> KUKRI_DEVICE T abs(Complex<T> z) { return arch::hypot(z.re, z.im); }
+template <class T> KUKRI_DEVICE T e4m3_scale(T largest) { return scale_for<e4m3>(largest); }
+template <class T> KUKRI_DEVICE T e5m2_scale(T largest) { return scale_for<e5m2>(largest); }
+template <class T> KUKRI_DEVICE T int8_scale(T largest) { return scale_for<int8_t>(largest); }
+template <class T> KUKRI_DEVICE T unscale(T x, T scale) { return ScaleDivider(scale)(x); }
+template <class T> KUKRI_DEVICE T round(T x) { return arch::round(x); }
 // clang-format on
 KUKRI_DEVICE bool logical_and(bool x, bool y) { return x && y; }
 KUKRI_DEVICE bool logical_or(bool x, bool y) { return x || y; }
@@ -87,10 +101,31 @@ KUKRI_DEVICE float gelu_tanh(float x) {
   return x * arch::reciprocal(1 + arch::exp2(x * arch::fma(x * x, scale * 0.044715F, scale)));
 }
 
+template <class T>
+KUKRI_DEVICE Complex<T> exp(Complex<T> z) {
+  const T magnitude = exp(z.re);
+  return {magnitude * arch::cos(z.im), z.im == 0 ? z.im : magnitude * arch::sin(z.im)};
+}
+
+/// Smith's method, which squares neither part of `y`, and so does not overflow early.
+template <class T>
+KUKRI_DEVICE Complex<T> divide(Complex<T> x, Complex<T> y) {
+  if (abs(y.re) < abs(y.im)) {
+    x = {x.im, -x.re};
+    y = {y.im, -y.re};
+  }
+  const T ratio = y.im == 0 ? 0 : y.im / y.re, size = y.re + y.im * ratio;
+  return {(x.re + x.im * ratio) / size, (x.im - x.re * ratio) / size};
+}
+
 /// x + beta·c, where a beta of zero ignores c, even a NaN.
 template <class T>
 KUKRI_DEVICE T add_scaled(T x, T beta, T c) {
-  return beta == 0 ? x : arch::fma(beta, c, x);
+  if constexpr (is_float<T>) {
+    return beta == 0 ? x : arch::fma(beta, c, x);
+  } else {
+    return beta == 0 ? x : x + beta * c;
+  }
 }
 
 /// `x` rounded to Stored, in the type that Stored is computed in.
@@ -98,6 +133,8 @@ template <class Stored, class Real, class T>
 KUKRI_DEVICE auto astype(T x) {
   if constexpr (is_float<Stored>) {
     return convert<Real>(convert<Stored>(x));
+  } else if constexpr (is_complex<Stored>) {
+    return convert<Complex<Real>>(convert<Stored>(x));
   } else if constexpr (is_same<Stored, bool>) {
     return convert<bool>(x);
   } else {

@@ -6,8 +6,9 @@
 
 namespace kukri {
 
-/// A warp's share of the tile is cut into pieces, which pass through its two buffers in turn.
-template <class T, EpilogueShape shape, Slot slot>
+/// A warp's share of the tile is cut into pieces, which pass through its two buffers in turn. They lie
+/// there `transposed` if the array is contiguous from one of the tile's rows to the next.
+template <class T, EpilogueShape shape, Slot slot, bool transposed = false>
 class StagingNode : public Node<shape, slot> {
  protected:
   static constexpr int piece_columns = shape.piece(sizeof(T)).columns;
@@ -43,14 +44,18 @@ class StagingNode : public Node<shape, slot> {
     return site.shared + slot.shared + (2 * site.team.warp_in_block() + which) * bytes;
   }
 
+  KUKRI_HOST_DEVICE static constexpr TileFormat stored(TileFormat piece) {
+    return transposed ? piece.transposed() : piece;
+  }
+
   /// Calls `use` with one of the two buffers, as a tile of this piece's format.
   template <class Use>
   KUKRI_DEVICE static void with_buffer(const Site& site, int piece, int which, Use use) {
     void* memory = buffer(site, which);
     if constexpr (tail_columns > 0) {
-      if (is_tail(piece)) return use(SharedTile<T, shape.tail(sizeof(T))>(memory));
+      if (is_tail(piece)) return use(SharedTile<T, stored(shape.tail(sizeof(T)))>(memory));
     }
-    use(SharedTile<T, shape.piece(sizeof(T))>(memory));
+    use(SharedTile<T, stored(shape.piece(sizeof(T)))>(memory));
   }
 
   /// A tail has a box of its own, and so the next map.
@@ -59,8 +64,9 @@ class StagingNode : public Node<shape, slot> {
   }
 
   KUKRI_DEVICE static auto coordinates(const Site& site, int piece) {
+    const int row = first_row(site, piece), column = first_column(site, piece);
     return BatchIndex<shape.batch_rank>(site.arguments.extents, site.batch)
-        .coordinates(Node<shape, slot>::operand(site), first_row(site, piece), first_column(site, piece));
+        .coordinates(Node<shape, slot>::operand(site), transposed ? column : row, transposed ? row : column);
   }
 };
 

@@ -22,9 +22,9 @@ struct DirectStore : Node<shape, slot> {
 };
 
 /// For rows that start and end on multiples of 16 bytes: TMA clips an overhang only in such units.
-template <class T, EpilogueShape shape, Slot slot>
-class TmaStore : public StagingNode<T, shape, slot> {
-  using Base = StagingNode<T, shape, slot>;
+template <class T, EpilogueShape shape, Slot slot, bool transposed = false>
+class TmaStore : public StagingNode<T, shape, slot, transposed> {
+  using Base = StagingNode<T, shape, slot, transposed>;
 
  public:
   KUKRI_DEVICE void start(const Site& /*site*/) { first_buffer_ = 0; }
@@ -41,7 +41,11 @@ class TmaStore : public StagingNode<T, shape, slot> {
           arch::tma_store_wait_read<1>();
           arch::sync_warp();
         }
-        store_patch(buffer, 0, column, &results[value]);
+        if constexpr (transposed) {
+          store_patch_transposed(buffer, column, &results[value]);
+        } else {
+          store_patch(buffer, 0, column, &results[value]);
+        }
         if (column + 16 < Base::columns_of(piece)) return;
         // Orders every lane's writes before TMA's reads.
         arch::fence_async_proxy();
@@ -54,6 +58,26 @@ class TmaStore : public StagingNode<T, shape, slot> {
 
  private:
   int first_buffer_;
+};
+
+/// For a kernel that computes the transpose of a row-major matrix.
+template <class T, EpilogueShape shape, Slot slot>
+using TransposedStore = TmaStore<T, shape, slot, true>;
+
+/// Keeps one value of each run of `shape.span` columns: the first.
+template <class T, EpilogueShape shape, Slot slot>
+struct SpanStore : Node<shape, slot> {
+  template <class Results>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
+    const auto matrix = this->template matrix<T>(site);
+    const int column = site.column + at.column;
+    KUKRI_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int value = Patch<shape.span>::value_at(half, 0), row = this->row_of(site, at.row_block, value);
+      if (arch::lane_index() % Patch<>::lanes_in_row == 0 && matrix.contains(row, column))
+        matrix(row, column / shape.span) = convert<T>(results[value]);
+    }
+  }
 };
 
 /// For contiguous rows at any alignment. L2 takes part of a sector far more slowly than a whole one, so each

@@ -1,0 +1,123 @@
+// The feed for weights that wgmma cannot read from shared memory: 8-bit ones against 16-bit activations, and
+// packed ones. The kernel computes the transposed product, so the weight is A, and each thread converts its
+// own fragments.
+#pragma once
+
+#include "kukri/arch/wgmma_sparse.hpp"
+#include "kukri/kernel/mainloop.hpp"
+#include "kukri/tile/packed_block.hpp"
+#include "kukri/tile/patch_adapters.hpp"
+#include "kukri/tile/patch_fetch.hpp"
+
+namespace kukri {
+
+/// One block of 64 lines of a stage of plain 8-bit weights, widened to T.
+template <class Weight, class T, OperandShape shape>
+class WidenedLines {
+ public:
+  using Type = T;
+  static constexpr int steps = shape.format.depth / 16;
+
+  KUKRI_DEVICE WidenedLines(const unsigned char* stage, int row, int down)
+      : stage_(stage), row_(row), down_(down) {}
+
+  KUKRI_DEVICE Array<uint32_t, 4> fragment(int step) const {
+    using Fetch = PatchFetch<ConvertingPatch<AmperePatch<T>, Weight, T>, false>;
+    const auto narrow =
+        Fetch::template from_stage<shape.format>(const_cast<unsigned char*>(stage_), row_, down_, 16 * step);
+    return bit_cast<Array<uint32_t, 4>>(widened<T>(narrow));
+  }
+
+ private:
+  const unsigned char* stage_;
+  int row_, down_;
+};
+
+/// One block of a packed weight, as T.
+template <PackedFormat format, class T>
+struct PackedLines : PackedFragments<T, format> {
+  using Type = T;
+
+  KUKRI_DEVICE PackedLines(const unsigned char* stage, int row, int down)
+      : PackedFragments<T, format>(stage + (row / 64 + down / 64) * format.block_bytes(), row % 64 / 16) {}
+};
+
+/// `Lines` is one of the above, and B the activations' type. A block's instructions are issued in `run_count`
+/// groups.
+template <class Lines, class B, BlockShape shape, int run_count>
+class WeightFeed {
+  using Inputs = arch::Mixed<typename Lines::Type, B>;
+  static constexpr int run_steps = Lines::steps / run_count;
+  static constexpr bool sparse = requires(Lines lines) { lines.metadata(0); };
+
+  struct Operands {
+    Array<uint32_t, 4> fragment;
+    uint32_t metadata;
+  };
+
+ public:
+  using Partial = typename arch::MmaInput<Inputs>::Sum;
+  using Held = Array<Operands, run_steps>;
+  static constexpr int runs = run_count;
+
+  KUKRI_DEVICE WeightFeed(const unsigned char* stage, int row)
+      : stage_(stage), row_(row), b_(stage + shape.a.stage_bytes()) {}
+
+  KUKRI_DEVICE void prepare(Held& held, int block, int run) const {
+    const Lines lines = lines_of(block);
+    KUKRI_UNROLL
+    for (int i = 0; i < run_steps; ++i) {
+      held[i].fragment = lines.fragment(run * run_steps + i);
+      if constexpr (sparse) held[i].metadata = lines.metadata(run * run_steps + i);
+    }
+  }
+
+  template <int N>
+  KUKRI_DEVICE void start(Accumulator<Partial, N>& sums, const Held& held, int /*block*/, int run) const {
+    constexpr bool transposed = !shape.b.format.k_major;
+    KUKRI_UNROLL
+    for (int i = 0; i < run_steps; ++i) {
+      const uint64_t b = b_.at(0, (run * run_steps + i) * (shape.b.format.depth / Lines::steps));
+      if constexpr (sparse) {
+        arch::wgmma_sparse<Inputs, 2 * N, transposed>(sums.values, held[i].fragment, b, held[i].metadata,
+                                                      sums.begin_mma());
+      } else {
+        arch::wgmma<Inputs, 2 * N, false, transposed>(sums.values, held[i].fragment, b, sums.begin_mma());
+      }
+    }
+  }
+
+ protected:
+  KUKRI_DEVICE Lines lines_of(int block) const {
+    return {stage_, row_, TeamSums<Partial, shape>::row_of_block(block)};
+  }
+
+ private:
+  const unsigned char* stage_;
+  int row_;
+  WgmmaOperand<B, shape.b.format> b_;
+};
+
+/// 4-bit weights against FP8 activations. FP8 could not hold a scaled weight, so each group of K is a run,
+/// and its scale meets the partial sums.
+template <PackedFormat format, class B, BlockShape shape>
+class GroupScaledFeed : public WeightFeed<PackedLines<format, e4m3>, B, shape, format.groups()> {
+  using Lines = PackedLines<format, e4m3>;
+  using Base = WeightFeed<Lines, B, shape, format.groups()>;
+
+ public:
+  struct Held : Base::Held {
+    float scales[2];
+  };
+
+  using Base::Base;
+
+  KUKRI_DEVICE void prepare(Held& held, int block, int run) const {
+    Base::prepare(held, block, run);
+    KUKRI_UNROLL
+    for (int half = 0; half < 2; ++half)
+      held.scales[half] = this->lines_of(block).scale(half, run * Lines::steps / Base::runs);
+  }
+};
+
+}  // namespace kukri

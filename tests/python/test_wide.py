@@ -1,0 +1,156 @@
+"""fp32 by splitting, TF32, and complex numbers."""
+
+import math
+
+import pytest
+import torch
+from support import DEVICE, SCHEDULES, assert_equal, full, on_arch
+
+import kukri
+
+SPLIT = kukri.Config(repack=True, tile=(128, 64))
+SPLIT_ON_AMPERE = kukri.Config(repack=True, tile=(64, 64), arch="sm80")
+C64, C128 = torch.complex64, torch.complex128
+
+
+def normal(*shape, dtype=torch.float32):
+    return torch.randn(shape, dtype=dtype, device=DEVICE)
+
+
+def gaussian_integers(*shape, dtype=C64):
+    return torch.view_as_complex(torch.randint(-3, 4, (*shape, 2), device=DEVICE).double()).to(dtype)
+
+
+def error(d, a, b):
+    """The largest, over Σ|a||b|."""
+    wide = C128 if a.is_complex() else torch.float64
+    return ((d - a.to(wide) @ b.to(wide)).abs() / (a.abs().double() @ b.abs().double())).max()
+
+
+def test_large_floats_are_split_by_default_and_skinny_ones_are_not():
+    def kernel(m, dtype, **options):
+        a, b = (torch.empty(shape, dtype=dtype, device="meta") for shape in ((m, 4096), (4096, 4096)))
+        return kukri.explain(a, b, device="H100", **options).candidates[0].kernel
+
+    assert "_split" in kernel(4096, torch.float32)
+    assert "_split" in kernel(4096, C64)
+    assert "_split" not in kernel(4, torch.float32)
+    assert "_fma" in kernel(4096, torch.float32, precision="fma")
+
+
+@pytest.mark.parametrize("config", [SPLIT, SPLIT_ON_AMPERE])
+@pytest.mark.parametrize("k", [1, 40, 1000])
+def test_split_sums_are_as_good_as_floats(config, k):
+    a, b = normal(70, k), normal(k, 72)
+    assert "_split" in kukri.explain(a, b, config=config).candidates[0].kernel
+    assert error(kukri.matmul(a, b, config=config), a, b) < 2**-23
+    # With terms of one sign, a float's own rounding grows with K.
+    assert error(kukri.matmul(a.abs(), b.abs(), config=config), a.abs(), b.abs()) < 2**-21
+
+
+@pytest.mark.parametrize("extreme", [1.0, 1e-44, 1e-39, 2**-70, 3.4028234e38])
+def test_the_identity_returns_a_exactly(extreme):
+    a = normal(70, 40)
+    a[3, 5] = extreme
+    assert_equal(kukri.matmul(a, torch.eye(40, device=DEVICE), config=SPLIT), a)
+
+
+def test_special_values_land_where_ieee_puts_them():
+    a, b = torch.ones(70, 40, device=DEVICE), torch.ones(40, 72, device=DEVICE)
+    a[0, 0], a[1, 1], a[2, 2], a[3, 3], a[3, 4] = math.inf, -math.inf, math.nan, math.inf, -math.inf
+    b[0, 7] = 0
+    expected = (a[:, :, None].double() * b[None].double()).sum(1)
+    assert_equal(kukri.matmul(a, b, config=SPLIT), expected)
+
+
+@pytest.mark.parametrize("extreme", [1.0, 2.0**-100])
+def test_only_one_method_runs_the_epilogue(extreme):
+    a, b, c = (full(shape, 1, torch.float32) for shape in ((70, 40), (40, 72), (70, 72)))
+    a[0, 0], b[0] = extreme, 0
+    _, sums = kukri.matmul(a, b, c=c, out=(c, None), epilogue=lambda acc: (acc, acc.sum(0)), config=SPLIT)
+    assert_equal(c, 40)
+    assert_equal(sums, 2800)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("orders", ["rr", "cc"])
+def test_split_operands_may_lie_any_way_under_any_schedule(schedule, orders):
+    a, b = torch.randint(-999, 999, (2, 70, 100)).float().to(DEVICE), torch.randint(-9, 9, (100, 50)).float().to(DEVICE)
+    if orders == "cc":
+        a, b = a.mT.contiguous().mT, b.mT.contiguous().mT
+    config = kukri.Config(repack=True, tile=(128, 64), schedule=schedule.schedule, split_k=schedule.split_k)
+    assert_equal(kukri.matmul(a, b, config=config), a.double() @ b.double())
+
+
+@pytest.mark.parametrize("orders", ["rr", "rc", "cr", "cc"])
+def test_tf32_rounds_to_nearest_in_every_order(orders):
+    a, b = full((72, 64), 1 + 3 * 2**-12, torch.float32), full((64, 40), 1, torch.float32)
+    a, b = (x if order == "r" else x.mT.contiguous().mT for x, order in zip((a, b), orders, strict=True))
+    d = kukri.matmul(a, b, precision="tf32", config=kukri.Config(tile=(128, 64, 32)))
+    assert_equal(d, 64 * (1 + 2**-10))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        (C64, {"config": SPLIT}),
+        (C64, {"config": SPLIT_ON_AMPERE}),
+        (C64, {"precision": "tf32"}),
+        (C64, on_arch("sm70")),
+        (C128, {}),
+        (C128, on_arch("sm75")),
+    ],
+)
+def test_conjugated_views_are_honoured(dtype, options):
+    a, b, c = (gaussian_integers(*shape, dtype=dtype) for shape in ((70, 24), (40, 24), (70, 40)))
+    d = kukri.matmul(a, b.mH, c=c.conj(), alpha=2 - 1j, beta=3j, **options)
+    assert d.dtype == dtype
+    assert torch.equal(d, (2 - 1j) * (a @ b.mH) + 3j * c.conj())
+
+
+def test_a_conjugated_a_and_a_conjugated_output():
+    a, b, out = gaussian_integers(20, 24), gaussian_integers(24, 9), gaussian_integers(20, 9)
+    kukri.matmul(a.conj(), b, out=out.conj())
+    assert torch.equal(out, a @ b.conj())
+
+
+@pytest.mark.parametrize("config", [SPLIT, kukri.Config(repack=False)])
+def test_complex_sums_are_as_good_as_floats(config):
+    a, b = normal(70, 200, dtype=C64), normal(200, 40, dtype=C64)
+    assert error(kukri.matmul(a, b, config=config), a, b) < 2**-21
+
+
+def test_complex_epilogues_and_their_types():
+    a, b, bias = gaussian_integers(20, 24), gaussian_integers(24, 9), gaussian_integers(9)
+    y = a @ b + bias
+    got = kukri.matmul(
+        a, b, epilogue=lambda acc: ((z := acc + bias).conj() / (1 + 1j), abs(z), z.real - z.imag, z.sum(0))
+    )
+    for ours, theirs in zip(got, (y.conj() / (1 + 1j), y.abs(), y.real - y.imag, y.sum(0)), strict=True):
+        torch.testing.assert_close(ours, theirs.resolve_conj())
+
+
+def test_complex_gradients():
+    a, b, bias = (normal(*shape, dtype=C128).requires_grad_() for shape in ((5, 7), (7, 9), (9,)))
+    weights = normal(5, 9, dtype=torch.float64)
+    ours = kukri.matmul(a, b.conj(), alpha=1j, epilogue=lambda acc: abs(acc + bias))
+    theirs = (1j * (a @ b.conj()) + bias).abs()
+    torch.testing.assert_close(
+        torch.autograd.grad(ours, (a, b, bias), weights), torch.autograd.grad(theirs, (a, b, bias), weights)
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epilogue": kukri.relu}, "relu cannot take acc.*complex"),
+        ({"epilogue": lambda acc: acc.max(0)}, "max cannot take acc.*complex"),
+        ({"out_dtype": "fp32"}, "out has type fp32, but its result is complex"),
+    ],
+)
+def test_nothing_drops_an_imaginary_part(options, message):
+    a = gaussian_integers(4, 4)
+    with pytest.raises(ValueError, match=message):
+        kukri.matmul(a, a, **options)
+    with pytest.raises(ValueError, match="alpha is complex"):
+        kukri.matmul(a.real, a.real, alpha=1j)
