@@ -59,8 +59,8 @@ class Arguments {
           if constexpr (std::is_same_v<T, Array>) {
             return read_array(object);
           } else if constexpr (std::is_same_v<T, std::complex<double>>) {
- refuse_kind(name(), object, "a real number or an array");
- } else {
+            refuse_kind(name(), object, "a real number or an array");
+          } else {
             return operand;
           }
         },

@@ -65,6 +65,9 @@ Atom patch_atom_for(const Problem& problem, int generation) {
   return domain_of(type) == Domain::integer ? integer : ampere;
 }
 
+/// The tensor cores truncate, which costs more than the few roundings of a shorter chain of FMAs.
+constexpr int least_split_depth = 64;
+
 /// Six 16-bit products must clearly beat one FMA. Whether a call can be split depends on all of its values,
 /// so a batch-invariant one never is.
 bool gains_by_splitting(const Problem& problem, const device::Spec& device, const Config& config,
@@ -72,7 +75,8 @@ bool gains_by_splitting(const Problem& problem, const device::Spec& device, cons
   const Rates& rates = rates_of(device);
   return (problem.a_type() == DType::f32 || problem.a_type() == DType::c64) && !problem.precision &&
          generation >= 80 && rates.tensor16 >= 9 * rates.fma32 && !config.batch_invariant &&
-         config.repack != false && config.consumers != Consumers::warp && !problem.convolution;
+         config.repack != false && config.consumers != Consumers::warp && !problem.convolution &&
+         problem.k >= least_split_depth;
 }
 
 }  // namespace

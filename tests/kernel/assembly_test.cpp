@@ -137,8 +137,7 @@ TEST(Assembly, Convolutions) {
          {conv_call(Pass::forward, x, w, y, geometry), conv_call(Pass::input_grad, y, w, x, geometry),
           conv_call(Pass::weight_grad, x, y, w, geometry)}) {
       const plan::Problem problem = problem_of(call);
-      for (const jit::Source& source :
-           plan::sources_of(problem, plan::choose(problem, device::h100(), {}).kernel)) {
+      for (const jit::Source& source : plan::sources_of(problem, plan::choose(problem, device::h100(), {}))) {
         if (std::ranges::count(sources, source) == 0) sources.push_back(source);
       }
     }
@@ -171,7 +170,44 @@ TEST(Assembly, AmpereAndAda) {
   expect_clean({square(f32, Precision::tf32)}, 1, device::typical_gpu(89));
 }
 
-TEST(Assembly, WideTypesOnHopper) { expect_clean({square(f32), square(f64), fused(f64)}, 1); }
+TEST(Assembly, WideTypesOnHopper) {
+  expect_clean(
+      {square(f32), square(f32, Precision::tf32), square(c64), square(f64), square(c128), fused(f64)}, 1);
+}
+
+Gemm narrow(int64_t m, DType type, const View& b, const Options& options = {}) {
+  const View a = shaped({m, b.shape[0]}, type);
+  return {a, b, shaped({m, b.shape[1]}, output_type(a, options)), options};
+}
+
+TEST(Assembly, EightBits) {
+  const View b = shaped({4096, 4096}, e4m3, column_major), bytes = shaped({4096, 4096}, i8, column_major);
+  for (const int64_t m : {16, 4096}) {
+    const Options by_blocks{.scale_a = shaped({m, 32}, f32), .scale_b = shaped({32, 32}, f32)};
+    expect_clean(
+        {narrow(m, e4m3, b, {.scale_a = shaped({m, 1}, f32), .scale_b = shaped({1, 4096}, f32)}),
+         narrow(m, e4m3, b, by_blocks), narrow(m, e5m2, b, {.config = {.precision = Precision::fast}}),
+         narrow(m, u8, bytes), narrow(m, bf16, bytes)},
+        2);
+  }
+  expect_clean({narrow(4096, e4m3, b, {.scale_a = shaped({4096, 32}, f32)}), narrow(4096, i8, bytes)}, 1,
+               device::typical_gpu(89));
+}
+
+TEST(Assembly, PackedWeights) {
+  constexpr int64_t k = 1024, n = 8192;
+  const auto zeros = [](const Axes& shape, DType type) {
+    static int64_t zero = 0;
+    return View(&zero, type, shape, {0, 0});
+  };
+  const PackedWeight four = pack_int4(zeros({k, n}, i8), zeros({k / 128, n}, bf16), zeros({k / 128, n}, i8));
+  const PackedWeight fp4 = pack_mxfp4(zeros({n, k / 2}, u8), zeros({n, k / 32}, u8));
+  const PackedWeight sparse = pack_sparse(zeros({k, n}, f16));
+  for (const int64_t m : {16, 4096})
+    expect_clean({narrow(m, bf16, four), narrow(m, e4m3, four), narrow(m, bf16, fp4), narrow(m, f16, sparse)},
+                 2);
+  expect_clean({narrow(16, bf16, four)}, 1, device::typical_gpu(80));
+}
 
 TEST(Assembly, NewerGpusRunTheMultistageMainloop) {
   device::Spec gpu = device::typical_gpu(89);

@@ -101,7 +101,7 @@ WRONG_EPILOGUES = {
     "axis's kind": (TypeError, ["axis", "rows"], lambda acc: kukri.sum(acc, axis="rows")),
     "group": (ValueError, ["columns", "7"], lambda acc: kukri.reduce_groups("max", acc, 7)),
     "approximation": (ValueError, ["approximate", "fast"], lambda acc: kukri.gelu(acc, approximate="fast")),
-    "astype": (ValueError, ["astype's", "complex64"], lambda acc: acc.astype(torch.complex64)),
+    "astype": (ValueError, ["astype's", "uint16"], lambda acc: acc.astype(torch.uint16)),
     "operand": (TypeError, ["list"], lambda acc: acc + [1.0] * N),
     "no return": (TypeError, ["result", "NoneType"], lambda acc: None),
     "no results": (ValueError, ["nothing"], lambda acc: ()),

@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
-from support import DEVICE, SCHEDULES, assert_equal, exact_product, full, integers, on_arch, poisoned
 
 import kukri
+from support import DEVICE, SCHEDULES, assert_equal, exact_product, full, integers, on_arch, poisoned
 
 E4M3, E5M2, F32 = torch.float8_e4m3fn, torch.float8_e5m2, torch.float32
 M, N, K = 70, 136, 300
@@ -116,7 +116,10 @@ def test_integers_that_meet_a_float_give_floats():
 
 
 def test_narrow_outputs_saturate():
-    a, b = torch.tensor([[64], [-64], [0]], device=DEVICE).bfloat16().expand(3, 16), full((16, 17), 1, torch.bfloat16)
+    a, b = (
+        torch.tensor([[64], [-64], [0]], device=DEVICE).bfloat16().expand(3, 16),
+        full((16, 17), 1, torch.bfloat16),
+    )
     as_int8, as_e4m3 = kukri.matmul(a, b, epilogue=lambda acc: (acc.astype("int8"), acc.astype("e4m3")))
     assert_equal(as_int8, [[127] * 17, [-128] * 17, [0] * 17])
     assert_equal(as_e4m3, [[448] * 17, [-448] * 17, [0] * 17])
@@ -145,11 +148,17 @@ def test_two_bs_have_their_own_scales():
 def test_a_nan_stays_in_its_row():
     a, b = integers(M, K, dtype=F32), by_columns(integers(K, N, dtype=E4M3))
     a[3, 299] = math.nan
-    assert_equal(kukri.matmul(a.to(E4M3), b, out_dtype=F32, config=kukri.Config(repack=True)), exact_product(a, b))
+    assert_equal(
+        kukri.matmul(a.to(E4M3), b, out_dtype=F32, config=kukri.Config(repack=True)), exact_product(a, b)
+    )
 
 
 def test_compiled_calls_equal_eager_ones():
-    a, b, q = integers(M, K, dtype=E4M3), by_columns(integers(K, N, dtype=E4M3)), integers(M, K, dtype=torch.int8)
+    a, b, q = (
+        integers(M, K, dtype=E4M3),
+        by_columns(integers(K, N, dtype=E4M3)),
+        integers(M, K, dtype=torch.int8),
+    )
     scale_a, weight = powers_of_two(M, 3), kukri.quantize(integers(K, N), "int4")
 
     def products(a, b, q, x, weight):
@@ -170,7 +179,11 @@ def test_compiled_calls_equal_eager_ones():
 
 def test_no_gradient_is_dropped_silently():
     x = integers(M, K).requires_grad_()
-    for b, options in ((integers(K, N, dtype=torch.int8), {}), (integers(K, N), {"scale_b": 2.0}), (kukri.quantize(integers(K, N), "int4"), {})):
+    for b, options in (
+        (integers(K, N, dtype=torch.int8), {}),
+        (integers(K, N), {"scale_b": 2.0}),
+        (kukri.quantize(integers(K, N), "int4"), {}),
+    ):
         with pytest.raises(ValueError, match="8-bit, packed or scaled operands has no gradient"):
             kukri.matmul(x, b, **options)
 

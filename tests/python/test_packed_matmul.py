@@ -1,12 +1,12 @@
 """Products with each packed form, against the dense weight that it stands for. All sums here are exact."""
 
-import packed_weights as weights
 import pytest
 import torch
-from packed_weights import FORMS
-from support import DEVICE, HAS_GPU, SCHEDULES, assert_equal, exact_product, full, integers
 
 import kukri
+import packed_weights as weights
+from packed_weights import FORMS
+from support import DEVICE, SCHEDULES, assert_equal, exact_product, full, integers, on_arch
 
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 M, N, K = 11, 72, 296
@@ -65,5 +65,4 @@ def test_two_weights_and_an_epilogue():
 
 @pytest.mark.parametrize(("name", "arch"), [("gptq", "sm80"), ("sparse-float16", "sm70")])
 def test_older_gpus(name, arch):
-    options = {"config": kukri.Config(arch=arch)} if HAS_GPU else {"device": f"emulator:{arch}"}
-    check(integers(M, K), *FORMS[name](K, N), **options)
+    check(integers(M, K), *FORMS[name](K, N), **on_arch(arch))

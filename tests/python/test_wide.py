@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
-from support import DEVICE, SCHEDULES, assert_equal, full, on_arch
 
 import kukri
+from support import DEVICE, SCHEDULES, assert_equal, full, on_arch
 
 SPLIT = kukri.Config(repack=True, tile=(128, 64))
 SPLIT_ON_AMPERE = kukri.Config(repack=True, tile=(64, 64), arch="sm80")
@@ -27,19 +27,20 @@ def error(d, a, b):
     return ((d - a.to(wide) @ b.to(wide)).abs() / (a.abs().double() @ b.abs().double())).max()
 
 
-def test_large_floats_are_split_by_default_and_skinny_ones_are_not():
-    def kernel(m, dtype, **options):
-        a, b = (torch.empty(shape, dtype=dtype, device="meta") for shape in ((m, 4096), (4096, 4096)))
+def test_large_floats_are_split_by_default_and_thin_ones_are_not():
+    def kernel(m, dtype, k=4096, **options):
+        a, b = (torch.empty(shape, dtype=dtype, device="meta") for shape in ((m, k), (k, 4096)))
         return kukri.explain(a, b, device="H100", **options).candidates[0].kernel
 
     assert "_split" in kernel(4096, torch.float32)
     assert "_split" in kernel(4096, C64)
     assert "_split" not in kernel(4, torch.float32)
+    assert "_split" not in kernel(4096, torch.float32, k=1)
     assert "_fma" in kernel(4096, torch.float32, precision="fma")
 
 
 @pytest.mark.parametrize("config", [SPLIT, SPLIT_ON_AMPERE])
-@pytest.mark.parametrize("k", [1, 40, 1000])
+@pytest.mark.parametrize("k", [64, 70, 1000])
 def test_split_sums_are_as_good_as_floats(config, k):
     a, b = normal(70, k), normal(k, 72)
     assert "_split" in kukri.explain(a, b, config=config).candidates[0].kernel
@@ -50,13 +51,13 @@ def test_split_sums_are_as_good_as_floats(config, k):
 
 @pytest.mark.parametrize("extreme", [1.0, 1e-44, 1e-39, 2**-70, 3.4028234e38])
 def test_the_identity_returns_a_exactly(extreme):
-    a = normal(70, 40)
+    a = normal(70, 72)
     a[3, 5] = extreme
-    assert_equal(kukri.matmul(a, torch.eye(40, device=DEVICE), config=SPLIT), a)
+    assert_equal(kukri.matmul(a, torch.eye(72, device=DEVICE), config=SPLIT), a)
 
 
 def test_special_values_land_where_ieee_puts_them():
-    a, b = torch.ones(70, 40, device=DEVICE), torch.ones(40, 72, device=DEVICE)
+    a, b = torch.ones(70, 64, device=DEVICE), torch.ones(64, 72, device=DEVICE)
     a[0, 0], a[1, 1], a[2, 2], a[3, 3], a[3, 4] = math.inf, -math.inf, math.nan, math.inf, -math.inf
     b[0, 7] = 0
     expected = (a[:, :, None].double() * b[None].double()).sum(1)
@@ -65,17 +66,20 @@ def test_special_values_land_where_ieee_puts_them():
 
 @pytest.mark.parametrize("extreme", [1.0, 2.0**-100])
 def test_only_one_method_runs_the_epilogue(extreme):
-    a, b, c = (full(shape, 1, torch.float32) for shape in ((70, 40), (40, 72), (70, 72)))
+    a, b, c = (full(shape, 1, torch.float32) for shape in ((70, 64), (64, 72), (70, 72)))
     a[0, 0], b[0] = extreme, 0
     _, sums = kukri.matmul(a, b, c=c, out=(c, None), epilogue=lambda acc: (acc, acc.sum(0)), config=SPLIT)
-    assert_equal(c, 40)
-    assert_equal(sums, 2800)
+    assert_equal(c, 64)
+    assert_equal(sums, 4480)
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("orders", ["rr", "cc"])
 def test_split_operands_may_lie_any_way_under_any_schedule(schedule, orders):
-    a, b = torch.randint(-999, 999, (2, 70, 100)).float().to(DEVICE), torch.randint(-9, 9, (100, 50)).float().to(DEVICE)
+    a, b = (
+        torch.randint(-999, 999, (2, 70, 100)).float().to(DEVICE),
+        torch.randint(-9, 9, (100, 50)).float().to(DEVICE),
+    )
     if orders == "cc":
         a, b = a.mT.contiguous().mT, b.mT.contiguous().mT
     config = kukri.Config(repack=True, tile=(128, 64), schedule=schedule.schedule, split_k=schedule.split_k)
@@ -102,7 +106,7 @@ def test_tf32_rounds_to_nearest_in_every_order(orders):
     ],
 )
 def test_conjugated_views_are_honoured(dtype, options):
-    a, b, c = (gaussian_integers(*shape, dtype=dtype) for shape in ((70, 24), (40, 24), (70, 40)))
+    a, b, c = (gaussian_integers(*shape, dtype=dtype) for shape in ((70, 72), (40, 72), (70, 40)))
     d = kukri.matmul(a, b.mH, c=c.conj(), alpha=2 - 1j, beta=3j, **options)
     assert d.dtype == dtype
     assert torch.equal(d, (2 - 1j) * (a @ b.mH) + 3j * c.conj())

@@ -11,6 +11,7 @@ namespace kukri {
 template <class Reducer, class T, int batch_rank>
 KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
   using State = typename Reducer::State;
+  if (launch.gate.closed()) return;
   const int thread = arch::thread_index();
   const int width = helper_threads / launch.lanes;
   const int lane = thread / width;
@@ -19,7 +20,6 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
   const int output = block * width + thread % width;
   const State* states =
       static_cast<const State*>(launch.states) + int64_t{batch} * launch.parts * outputs + output;
-  if (launch.gate.closed()) return;
   arch::wait_for_previous_kernel();
   arch::release_next_kernel();
 
