@@ -154,6 +154,8 @@ class Function {
 struct Store {
   View to;
   Expr value;
+  bool clears_rest =
+      false;  ///< Rows that belong to no group become zero. The array must be row-major, without gaps.
 };
 
 inline Store store(const View& to, const Expr& value) { return {to, value}; }

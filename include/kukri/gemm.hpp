@@ -58,6 +58,21 @@ Expr accumulator(const View& a, const View& b, int which = 0, const Options& opt
 /// The usual type of a result: A's, but bf16 for FP8 and for scaled integers, and int32 for other integers.
 DType output_type(const View& a, const Options& options = {});
 
+/// How a grouped product is divided.
+///
+///     a            b         result       `offsets` holds
+///     rows×K       G×K×N     rows×N       each group's last row, plus one
+///     M×rows       rows×N    G×M×N        the same, along K
+///     G×room×K     G×K×N     G×room×N     how many of each group's rows count
+///
+/// Other rows of a result are left as they are, unless their Store `clears_rest`.
+struct Groups {
+  View offsets;                ///< G of int32 or int64, on the host or with the arrays.
+  std::optional<View> gather;  ///< In the first form, the row of `a` and `scale_a` that each row stands for.
+
+  Groups(const View& offsets, const std::optional<View>& gather = {}) : offsets(offsets), gather(gather) {}
+};
+
 /// A whole call: operands, what to store, and options.
 struct Gemm {
   View a;
@@ -65,6 +80,7 @@ struct Gemm {
   std::vector<Store> stores;
   Options options;
   std::optional<Convolution> convolution;  ///< Then `a` and `b` are its factors: see kukri/conv.hpp.
+  std::optional<Groups> groups;            ///< See kukri/grouped.hpp.
 
   Gemm(const View& a, std::vector<View> b, std::vector<Store> stores, Options options = {})
       : a(a), b(std::move(b)), stores(std::move(stores)), options(std::move(options)) {}

@@ -49,6 +49,12 @@ enum kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int tr
                                                 int c_type, int64_t ldc, int64_t stride_c,
                                                 int64_t batch_count);
 
+/* a, b and c are arrays of `batch_count` pointers, on the host or the GPU. */
+enum kukri_status kukri_gemm_batched_ex(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k,
+                                        const void* alpha, const void* const* a, int a_type, int64_t lda,
+                                        const void* const* b, int b_type, int64_t ldb, const void* beta,
+                                        void* const* c, int c_type, int64_t ldc, int64_t batch_count);
+
 /* The entries for one type, which alpha and beta have too. For fp16 and complex numbers the pointers are
  * untyped. */
 #define KUKRI_DECLARE_GEMM(letter, Element)                                                              \
@@ -56,16 +62,20 @@ enum kukri_status kukri_gemm_strided_batched_ex(void* stream, int transa, int tr
                                          int64_t k, const Element* alpha, const Element* a, int64_t lda, \
                                          const Element* b, int64_t ldb, const Element* beta, Element* c, \
                                          int64_t ldc);                                                   \
+  enum kukri_status kukri_##letter##gemm_batched(                                                        \
+      void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,       \
+      const Element* const* a, int64_t lda, const Element* const* b, int64_t ldb, const Element* beta,   \
+      Element* const* c, int64_t ldc, int64_t batch_count);                                              \
   enum kukri_status kukri_##letter##gemm_strided_batched(                                                \
       void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,       \
       const Element* a, int64_t lda, int64_t stride_a, const Element* b, int64_t ldb, int64_t stride_b,  \
       const Element* beta, Element* c, int64_t ldc, int64_t stride_c, int64_t batch_count)
 
-KUKRI_DECLARE_GEMM(h, void);   /* kukri_hgemm, kukri_hgemm_strided_batched */
-KUKRI_DECLARE_GEMM(s, float);  /* kukri_sgemm, kukri_sgemm_strided_batched */
-KUKRI_DECLARE_GEMM(d, double); /* kukri_dgemm, kukri_dgemm_strided_batched */
-KUKRI_DECLARE_GEMM(c, void);   /* kukri_cgemm, kukri_cgemm_strided_batched */
-KUKRI_DECLARE_GEMM(z, void);   /* kukri_zgemm, kukri_zgemm_strided_batched */
+KUKRI_DECLARE_GEMM(h, void); /* kukri_hgemm, kukri_hgemm_batched, kukri_hgemm_strided_batched */
+KUKRI_DECLARE_GEMM(s, float);
+KUKRI_DECLARE_GEMM(d, double);
+KUKRI_DECLARE_GEMM(c, void);
+KUKRI_DECLARE_GEMM(z, void);
 #undef KUKRI_DECLARE_GEMM
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@
 
 #include "kukri/conv.hpp"
 #include "kukri/gemm.hpp"
+#include "kukri/grouped.hpp"
 #include "kukri/packed.hpp"
 #include "kukri/planning.hpp"
 #include "kukri/quantize.hpp"

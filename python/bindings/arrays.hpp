@@ -28,6 +28,7 @@ class Array {
   Array(nb::handle object, std::string_view name, Use use = Use::read);
 
   const View& view() const { return view_; }
+  int gpu() const { return gpu_; }
   bool on_gpu() const { return gpu_ >= 0; }
 
   /// The object that keeps the view's memory alive.

@@ -29,18 +29,17 @@ nb::list describe_results(const Call& call) {
 /// Binds `use` as a function of matmul's arguments, in order, which the Python side names and documents.
 template <class Use>
 void define(nb::module_& module, const char* name, Use use) {
-  const auto any = nb::arg().none();
-  module.def(
-      name,
-      [use](nb::handle a, nb::handle b, nb::handle out, nb::handle out_dtype, nb::handle c, nb::handle alpha,
-            nb::handle beta, nb::handle epilogue, nb::handle config, nb::handle device, nb::handle scale_a,
-            nb::handle scale_b) {
-        return use(Call({a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b}));
-      },
-      any, any, any, any, any, any, any, any, any, any, any, any);
+  module.def(name, [use](const nb::args& given) { return use(Call(Arguments::of(given))); });
 }
 
 }  // namespace
+
+Arguments Arguments::of(const nb::args& given) {
+  const auto at = [&](size_t i) {
+    return i < given.size() ? nb::handle(PyTuple_GET_ITEM(given.ptr(), i)) : nb::handle(Py_None);
+  };
+  return {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10), at(11), at(12)};
+}
 
 Call::Call(const Arguments& arguments, const std::optional<Convolution>& convolution, bool channels_last)
     : a_(arguments.a, convolution ? ops::factor_names(convolution->pass)[0] : "a"),
@@ -49,7 +48,8 @@ Call::Call(const Arguments& arguments, const std::optional<Convolution>& convolu
   gemm_.convolution = convolution;
   read_b(arguments.b);
   read_options(arguments);
-  pair_with_outputs(trace(arguments.epilogue), arguments.out,
+  if (!arguments.groups.is_none()) read_groups(arguments.groups);
+  pair_with_outputs(trace(arguments.epilogue, accumulators()), arguments.out,
                     arguments.out_dtype.is_none()
                         ? std::nullopt
                         : std::optional(to_dtype(arguments.out_dtype, "out_dtype")));
@@ -111,10 +111,20 @@ void Call::read_options(const Arguments& arguments) {
   if (!arguments.device.is_none()) options.device = nb::cast<std::string>(nb::str(arguments.device));
 }
 
-std::vector<Expr> Call::trace(nb::handle epilogue) {
+void Call::read_groups(nb::handle groups) {
+  gemm_.groups.emplace(keep(Array(groups[0], "offsets")));
+  if (!groups[1].is_none()) gemm_.groups->gather = keep(Array(groups[1], "gather"));
+  out_is_new_ = nb::cast<bool>(groups[2]);
+}
+
+std::vector<Expr> Call::accumulators() const {
   std::vector<Expr> values;
   values.reserve(gemm_.b.size());
   for (int which = 0; which < std::ssize(gemm_.b); ++which) values.push_back(gemm_.accumulator(which));
+  return values;
+}
+
+std::vector<Expr> Call::trace(nb::handle epilogue, std::vector<Expr> values) {
   if (epilogue.is_none()) return values;
   if (!PyCallable_Check(epilogue.ptr())) {
     refuse_kind("epilogue", epilogue, "a function, such as kukri.relu or lambda acc: acc + bias");
@@ -157,7 +167,18 @@ void Call::pair_with_outputs(const std::vector<Expr>& results, nb::handle out, s
                                                     channels_last ? channels_last_strides(result.shape())
                                                                   : packed_strides(result.shape())),
                                  result));
+    gemm_.stores.back().clears_rest = !outputs_[i] || out_is_new_;
   }
+}
+
+void Call::use_framework() {
+  if (!a_.on_gpu()) return;
+  gemm_.options.stream = a_.stream();
+  if (!a_.allocates()) return;
+  gemm_.options.workspace.allocate = [this](int64_t bytes) {
+    const nb::gil_scoped_acquire gil;
+    return keep(a_.empty({bytes}, DType::u8)).data;
+  };
 }
 
 nb::object Call::run() && {
@@ -169,15 +190,7 @@ nb::object Call::run() && {
     to.data = output.view().data;
     results.append(output.owner());
   }
-  if (a_.on_gpu()) {
-    gemm_.options.stream = a_.stream();
-  }
-  if (a_.on_gpu() && a_.allocates()) {
-    gemm_.options.workspace.allocate = [this](int64_t bytes) {
-      const nb::gil_scoped_acquire gil;
-      return keep(a_.empty({bytes}, DType::u8)).data;
-    };
-  }
+  use_framework();
   {
     const nb::gil_scoped_release unlocked;
     kukri::gemm(gemm_);
@@ -193,6 +206,7 @@ void bind_call(nb::module_& module) {
   nb::class_<Call>(module, "Call", "The arguments of a product, read but not run.")
       .def_prop_ro("results", describe_results, "The shape and type of each result.");
   bind_convolution(module);
+  bind_grouped(module);
   define(module, "describe", [](Call&& call) { return std::move(call); });
   define(module, "matmul", [](Call&& call) { return std::move(call).run(); });
 }

@@ -34,19 +34,7 @@ Convolution to_convolution(const nb::tuple& problem) {
 }
 
 Call read(const nb::tuple& problem, const nb::args& given) {
-  return Call({.a = given[0],
-               .b = given[1],
-               .out = given[2],
-               .out_dtype = given[3],
-               .c = given[4],
-               .alpha = given[5],
-               .beta = given[6],
-               .epilogue = given[7],
-               .config = given[8],
-               .device = given[9],
-               .scale_a = given[10],
-               .scale_b = given[11]},
-              to_convolution(problem), nb::cast<bool>(problem[7]));
+  return Call(Arguments::of(given), to_convolution(problem), nb::cast<bool>(problem[7]));
 }
 
 }  // namespace

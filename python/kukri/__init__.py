@@ -29,6 +29,7 @@ from kukri._epilogue import (
     maximum,
     min,
     minimum,
+    per_group,
     pow,
     quantize_groups,
     real,
@@ -44,6 +45,7 @@ from kukri._epilogue import (
     tanh,
     where,
 )
+from kukri._grouped import grouped_matmul, take_group_status
 from kukri._matmul import describe, matmul
 from kukri._packed import PackedWeight, load_awq, load_gptq, pack_int4, pack_mxfp4, pack_nvfp4, pack_sparse
 from kukri._planning import Candidate, Explanation, Tuning, clear_tuning, compile, explain, tune, warm
@@ -83,6 +85,7 @@ __all__ = [
     "exp",
     "explain",
     "gelu",
+    "grouped_matmul",
     "imag",
     "layout",
     "leaky_relu",
@@ -99,6 +102,7 @@ __all__ = [
     "pack_mxfp4",
     "pack_nvfp4",
     "pack_sparse",
+    "per_group",
     "pow",
     "quantize",
     "quantize_groups",
@@ -113,6 +117,7 @@ __all__ = [
     "sqrt",
     "sum",
     "take_bank_conflicts",
+    "take_group_status",
     "tanh",
     "tune",
     "warm",

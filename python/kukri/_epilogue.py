@@ -146,6 +146,15 @@ def where(condition: Operand, x: Operand, y: Operand) -> Expr:
     return apply("where", condition, x, y)
 
 
+def per_group(x: Array) -> Expr:
+    """In a grouped product, an array whose first axis is the group, such as a groups×N bias."""
+    if not is_recording():
+        return _core.per_group(x)
+    symbol = Symbol("per_group", [x])
+    symbol.shape = symbol.shape[1:]
+    return cast(Expr, symbol)
+
+
 def row_index(like: Expr) -> Expr:
     """Each element's row in the product. `like` is any expression of the product's shape."""
     return _symbol("row_index", [like]) if is_recording() else _core.row_index(like)

@@ -81,6 +81,7 @@ def matmul(
     device: str | None,
     scale_a: Any,
     scale_b: Any,
+    groups: _recipe.Groups | None = None,
     problem: Problem | None = None,
 ) -> Any:
     if out is not None:
@@ -91,9 +92,12 @@ def matmul(
     for one in bs:
         if not isinstance(one, jax.Array | numpy.ndarray):
             raise TypeError(f"b is of type {type(one).__name__}, but must be an array of JAX or NumPy.")
-    shape = problem and result_shape(problem, a, b)
+    shape = (
+        _recipe.grouped_shape(a, bs[0], *groups[:2]) if groups else problem and result_shape(problem, a, b)
+    )
     recipe = _recipe.Recipe(
-        _recipe.record(a, bs, c, alpha, beta, epilogue, shape), _recipe.name_scales(scale_a, scale_b)
+        _recipe.record(a, bs, c, alpha, beta, epilogue, shape),
+        _recipe.name_operands(scale_a, scale_b, groups),
     )
     results = _compiled(
         a,

@@ -79,7 +79,12 @@ def matmul(
         RuntimeError: A compiler or GPU is missing, or failed.
     """
     config = with_precision(config, precision)
-    arguments = (a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b)
+    return dispatch((a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b))
+
+
+def dispatch(arguments: tuple[Any, ...]) -> Any:
+    """Takes the arguments of the bindings' matmul there, by way of the framework if that must see them."""
+    a, b = arguments[:2]
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(a, torch.Tensor):
         jax = sys.modules.get("jax")
@@ -98,15 +103,34 @@ def matmul(
     return torch_matmul(*arguments)
 
 
-def describe(a: Array, b: Array | tuple[Array, Array], **options: Any) -> _core.Call:
-    """Takes the arguments of `matmul`, and gives a call that `compile` takes.
+_DEFAULTS = dict(matmul.__kwdefaults__ or {})
+
+
+def in_order(function: str, a: Any, b: Any, options: dict[str, Any]) -> tuple[Any, ...]:
+    """The arguments of the bindings' matmul, from `matmul`'s keywords."""
+    for name in options:
+        if name not in _DEFAULTS:
+            raise TypeError(f"{name} is no argument of {function}, which takes {', '.join(_DEFAULTS)}.")
+    given = {**_DEFAULTS, **options}
+    given["config"] = with_precision(given["config"], given.pop("precision"))
+    scales = given.pop("scale_a"), given.pop("scale_b")
+    return a, b, *given.values(), *scales
+
+
+def describe(
+    a: Array,
+    b: Array | tuple[Array, Array],
+    *,
+    offsets: Array | None = None,
+    gather: Array | None = None,
+    **options: Any,
+) -> _core.Call:
+    """Takes the arguments of `matmul`, or with `offsets` of `grouped_matmul`, and gives a call that `compile` takes.
 
     No element is read, so torch's meta tensors will do.
     """
-    defaults = matmul.__kwdefaults__ or {}
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"{min(unknown)} is no argument of matmul, which takes {', '.join(defaults)}.")
-    arguments = defaults | options
-    arguments["config"] = with_precision(arguments["config"], arguments.pop("precision"))
-    scales = arguments.pop("scale_a"), arguments.pop("scale_b")
-    return _core.describe(a, b, *arguments.values(), *scales)
+    if gather is not None and offsets is None:
+        raise ValueError("gather is given without offsets. It belongs to a grouped product.")
+    return _core.describe(
+        *in_order("matmul", a, b, options), None if offsets is None else (offsets, gather, False)
+    )

@@ -18,6 +18,9 @@ from kukri._arrays import Array, Shape, dtype_name
 from kukri._packed import weight_of
 
 Number = bool | int | float
+Groups = tuple[Array, Array | None, bool]
+"""Offsets, a gather index, and whether `out` counts as newly allocated."""
+INDICES = ("offsets", "gather")
 
 _recording = contextvars.ContextVar("recording", default=False)
 
@@ -46,6 +49,18 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 def product_shape(a: Array, b: Array) -> Shape:
     columns = tuple(b.shape[-1:]) if b.ndim > 1 else ()
     return broadcast([a.shape[:-2], b.shape[:-2]]) + tuple(a.shape[-2:-1]) + columns
+
+
+def grouped_shape(a: Array, b: Array, offsets: Array, gather: Array | None) -> Shape:
+    for name, indices in zip(INDICES, (offsets, gather), strict=True):
+        if indices is not None and not hasattr(indices, "dtype"):
+            raise TypeError(f"{name} is of type {type(indices).__name__}, but must be an array.")
+    if a.ndim < 2 or b.ndim < 2 or offsets.ndim != 1 or (gather is not None and gather.ndim != 1):
+        raise ValueError(
+            f"a, b and offsets have {a.ndim}, {b.ndim} and {offsets.ndim} axes. See help(grouped_matmul)."
+        )
+    matrix = (a.shape[-2] if gather is None else gather.shape[0], b.shape[-1])
+    return matrix if a.ndim < b.ndim else (offsets.shape[0], *matrix)
 
 
 def _shape_of(value: object) -> Shape:
@@ -154,8 +169,8 @@ def _like_sums(value: Any, a: Array) -> Any:
     return int(value) if is_whole and -(2**31) < value < 2**31 else value
 
 
-def name_scales(scale_a: object, scale_b: object) -> dict[str, object]:
-    """A call's scales, for a `Recipe`."""
+def name_operands(scale_a: object, scale_b: object, groups: Groups | None = None) -> dict[str, object]:
+    """A call's scales and indices, for a `Recipe`."""
     named = {} if scale_a is None else {"scale_a": scale_a}
     for index, scale in enumerate(
         () if scale_b is None else scale_b if isinstance(scale_b, tuple) else (scale_b,)
@@ -163,6 +178,9 @@ def name_scales(scale_a: object, scale_b: object) -> dict[str, object]:
         named[f"scale_b{index}"] = scale
     for name, scale in named.items():
         _require_operand(scale, name[:7])
+    for name, indices in zip(INDICES, groups or (), strict=False):
+        if indices is not None:
+            named[name] = indices
     return named
 
 
@@ -187,7 +205,7 @@ def record(
     epilogue: Any,
     shape: Shape | None = None,
 ) -> list[Symbol]:
-    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`. A convolution gives its `shape`."""
+    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`. Any but a plain product gives its `shape`."""
     if len(bs) not in (1, 2):
         raise ValueError(f"b is a tuple of {len(bs)} arrays, but must be one array or a tuple of two.")
     if c is None and beta is not None and not (isinstance(beta, (int, float)) and beta == 0):
@@ -301,4 +319,5 @@ def to_arguments(
     factors = tuple(weight_of(named[f"b{i}"]) if f"b{i}" in named else b for i, b in enumerate(bs))
     scales = tuple(scale for name, scale in named.items() if name.startswith("scale_b"))
     options = (epilogue, _config.from_text(config), device, named.get("scale_a"), scales or None)
-    return a, factors, out, out_dtype, None, 1, None, *options
+    groups = (named["offsets"], named.get("gather"), True) if "offsets" in named else None
+    return a, factors, out, out_dtype, None, 1, None, *options, groups

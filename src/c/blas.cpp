@@ -7,7 +7,7 @@
 #include "base/refuse.hpp"
 #include "base/with_type.hpp"
 #include "device/device.hpp"
-#include "kukri/gemm.hpp"
+#include "kukri/grouped.hpp"
 #include "kukri/kukri.h"
 
 namespace kukri {
@@ -32,6 +32,7 @@ struct BlasCall {
   const void* beta;
   int scalar_type;
   Matrices a, b, c;
+  bool by_pointers = false;  ///< Each `data` is an array of them.
 };
 
 DType to_dtype(int type, char name) {
@@ -76,6 +77,12 @@ View to_view(const Matrices& x, char name, int64_t batch_count, int64_t rows, in
                                    : stored;
 }
 
+View one_matrix(View batch) {
+  batch.shape = {batch.shape[1], batch.shape[2]};
+  batch.strides = {batch.strides[1], batch.strides[2]};
+  return batch;
+}
+
 /// One in host memory is read now, and one on a GPU when the kernel runs.
 Scalar to_scalar(const void* pointer, int type, std::string_view name) {
   if (pointer == nullptr) refuse("{} is a null pointer, but must point to a number.", name);
@@ -95,11 +102,14 @@ void multiply(const BlasCall& call) {
   const View a = to_view(call.a, 'a', call.batch_count, call.m, call.k);
   const View b = to_view(call.b, 'b', call.batch_count, call.k, call.n);
   const View c = to_view(call.c, 'c', call.batch_count, call.m, call.n);
-  gemm(a, b, c,
-       {.alpha = to_scalar(call.alpha, call.scalar_type, "alpha"),
-        .c = c,
-        .beta = to_scalar(call.beta, call.scalar_type, "beta"),
-        .stream = call.stream});
+  Options options{.alpha = to_scalar(call.alpha, call.scalar_type, "alpha"),
+                  .beta = to_scalar(call.beta, call.scalar_type, "beta"),
+                  .stream = call.stream};
+  if (call.by_pointers)
+    return gemm_list({{one_matrix(a), one_matrix(b), one_matrix(c), one_matrix(c), call.batch_count}},
+                     options);
+  options.c = c;
+  gemm(a, b, c, std::move(options));
 }
 
 kukri_status run(const BlasCall& call) noexcept {
@@ -149,7 +159,42 @@ kukri_status kukri_gemm_ex(void* stream, int transa, int transb, int64_t m, int6
                                        ldb, 0, beta, c, c_type, ldc, 0, 1);
 }
 
+kukri_status kukri_gemm_batched_ex(void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k,
+                                   const void* alpha, const void* const* a, int a_type, int64_t lda,
+                                   const void* const* b, int b_type, int64_t ldb, const void* beta,
+                                   void* const* c, int c_type, int64_t ldc, int64_t batch_count) {
+  return kukri::run({stream,
+                     m,
+                     n,
+                     k,
+                     batch_count,
+                     alpha,
+                     beta,
+                     kukri::scalar_type(a_type, c_type),
+                     {static_cast<const void*>(a), a_type, lda, 0, transa},
+                     {static_cast<const void*>(b), b_type, ldb, 0, transb},
+                     {static_cast<const void*>(c), c_type, ldc, 0},
+                     true});
+}
+
 #define KUKRI_DEFINE_GEMM(letter, Element, type)                                                           \
+  kukri_status kukri_##letter##gemm_batched(                                                               \
+      void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,         \
+      const Element* const* a, int64_t lda, const Element* const* b, int64_t ldb, const Element* beta,     \
+      Element* const* c, int64_t ldc, int64_t batch_count) {                                               \
+    return kukri::run({stream,                                                                             \
+                       m,                                                                                  \
+                       n,                                                                                  \
+                       k,                                                                                  \
+                       batch_count,                                                                        \
+                       alpha,                                                                              \
+                       beta,                                                                               \
+                       type,                                                                               \
+                       {static_cast<const void*>(a), type, lda, 0, transa},                                \
+                       {static_cast<const void*>(b), type, ldb, 0, transb},                                \
+                       {static_cast<const void*>(c), type, ldc, 0},                                        \
+                       true});                                                                             \
+  }                                                                                                        \
   kukri_status kukri_##letter##gemm_strided_batched(                                                       \
       void* stream, int transa, int transb, int64_t m, int64_t n, int64_t k, const Element* alpha,         \
       const Element* a, int64_t lda, int64_t stride_a, const Element* b, int64_t ldb, int64_t stride_b,    \

@@ -15,16 +15,23 @@ namespace kukri::ops {
 inline constexpr int64_t most_extent = (int64_t{1} << 31) - (1 << 12);
 
 struct Argument {
-  enum class Role : uint8_t { factor, scale, operand, output, reduced };
+  enum class Role : uint8_t { factor, scale, operand, offsets, output, reduced };
 
   View view;
   Role role;
   const char* name;
   int number = -1;  ///< Among those of its name, if there may be several.
+  bool clears_rest = false;
 
   bool written() const { return role == Role::output || role == Role::reduced; }
   /// For messages: "c", or "out[1]".
   std::string label() const;
+};
+
+/// One product of a list. Its arrays come after the call's own, which only stand for them.
+struct Listed {
+  int a, b, c, d;  ///< Arguments. Without a c, -1.
+  std::optional<int64_t> pointers;
 };
 
 struct Call {
@@ -37,6 +44,8 @@ struct Call {
   bool ignores_product = false;  ///< alpha is known to be zero.
   std::optional<Precision> precision;
   plan::Decoding decoding;
+  plan::Grouping grouping;
+  std::vector<Listed> list;
   DType b_type = DType::f32;  ///< What a packed B unpacks to.
   std::optional<ConvSizes> convolution;
 
@@ -51,6 +60,9 @@ struct Call {
 
 /// Throws std::invalid_argument for whatever is wrong with the call's shapes, types and strides.
 Call flatten(const Gemm& gemm);
+
+/// Places, plans and launches a call whose overlaps have been checked.
+void launch(Call call, const Options& options);
 
 /// Broadcasts every array to the product's axes, and merges the axes that can be. Only a convolution's
 /// form depends on the device.

@@ -31,6 +31,12 @@ Strided strided(const Call& call, int index) {
   Strided array{.type = view.dtype,
                 .misalignment = static_cast<int>(reinterpret_cast<uintptr_t>(view.data) % 16),
                 .conjugated = view.conjugated};
+  if (argument.role == Argument::Role::offsets || index == call.grouping.gather_array)
+    return {.type = view.dtype};
+  if (index == call.grouping.gathered_scale)
+    return {.type = view.dtype, .row_stride = view.shape[1], .column_stride = view.shape[1] > 1 ? 1 : 0};
+  // A list's matrices may lie anywhere.
+  if (!call.list.empty()) array.misalignment = 1;
   StrideReader strides(view);
   if (index > 0 && index <= call.b_count && call.decoding.packed) {
     array.type = call.b_type;
@@ -51,7 +57,8 @@ Strided strided(const Call& call, int index) {
     array.row_stride = strides.next(call.has_rows() && !(reduced && step->along_rows));
     if (reduced && step->along_batch) return array;
   }
-  for (int axis = 0; axis < call.batch_rank(); ++axis) array.batch_strides[axis] = strides.next();
+  for (int axis = 0; axis < (call.grouping.of_rows() ? 1 : call.batch_rank()); ++axis)
+    array.batch_strides[axis] = strides.next();
   return array;
 }
 
@@ -118,10 +125,18 @@ Problem describe(const Call& call, const device::Spec& device) {
   }
   for (int axis = 0; axis < batch_rank; ++axis) problem.batch[axis] = call.shape[batch_rank - 1 - axis];
   problem.arrays.reserve(call.arguments.size());
-  for (int i = 0; i < std::ssize(call.arguments); ++i) problem.arrays.push_back(strided(call, i));
+  for (int i = 0; i < (call.list.empty() ? std::ssize(call.arguments) : call.list[0].a); ++i)
+    problem.arrays.push_back(strided(call, i));
   problem.decoding = call.decoding;
-  merge_batch_axes(problem);
-  fold_batch_into_rows(problem);
+  problem.grouping = call.grouping;
+  if (call.grouping.of_rows()) {
+    problem.batch_rank = 1;
+    problem.batch[0] = call.grouping.count;
+  }
+  if (!call.grouping) {
+    merge_batch_axes(problem);
+    fold_batch_into_rows(problem);
+  }
   if (problem.k == 0 || problem.empty()) problem.decoding = {};
   return problem;
 }

@@ -8,6 +8,7 @@
 #include "ops/outlook.hpp"
 #include "plan/convolution.hpp"
 #include "plan/cost.hpp"
+#include "plan/groups.hpp"
 #include "plan/source.hpp"
 
 namespace kukri {
@@ -25,6 +26,8 @@ std::string loading_text(const plan::Kernel& kernel, const plan::Side& side) {
                ? "windows by TMA"
                : format("windows gathered {} bytes at a time", side.run * side.shape.format.element_bytes);
   }
+  if (side.gathered)
+    return side.gathers_chunks ? "rows gathered by cp.async" : "rows gathered element by element";
   if (side.packed)
     return kernel.multistage() ? "unpacked into shared memory" : "packed blocks, unpacked in registers";
   const bool by_chunks = kernel.multistage() && side.shape.loading == Loading::tma;
@@ -110,7 +113,9 @@ Explanation explain(const Gemm& call) {
 
   std::string& text = result.text;
   text = format("product    {}x{}x{} in {}{}\n", problem.m, problem.n, problem.k, plan::types_name(problem),
-                problem.batch_rank > 0 ? format(", {} times", problem.batches()) : "");
+                problem.grouping         ? ", in " + plan::grouping_text(problem.grouping)
+                : problem.batch_rank > 0 ? format(", {} times", problem.batches())
+                                         : "");
   if (problem.convolution) text += format("  for      {}\n", plan::convolution_text(problem));
   text += format("device     {}, {} SMs{}\n", outlook.spec.name, outlook.spec.sms,
                  outlook.device == nullptr ? " (assumed: there is no GPU here)" : "");

@@ -8,7 +8,9 @@
 
 #include "base/refuse.hpp"
 #include "kukri/conv.hpp"
+#include "kukri/grouped.hpp"
 #include "ops/factors.hpp"
+#include "ops/grouped/checks.hpp"
 #include "ops/node.hpp"
 
 namespace kukri {
@@ -59,8 +61,10 @@ void add_input(Node& node, const Expr& argument, Domain domain) {
   if (input->domain == Domain::complex && domain == Domain::real) refuse_complex(name_of(node), argument);
   const auto shape = ops::broadcast(node.shape, input->shape);
   if (!shape) {
-    refuse("{}: shapes {} and {} do not broadcast. A vector with a value for each row needs shape (M, 1).",
-           name_of(node), to_string(node.shape), to_string(input->shape));
+    refuse(
+        "{}: shapes {} and {} do not broadcast. A vector with a value for each row needs shape (M, 1), "
+        "and one for each group needs per_group.",
+        name_of(node), to_string(node.shape), to_string(input->shape));
   }
   if (input->domain != domain) input = argument.astype(plan::type_of(domain)).node();
   node.shape = *shape;
@@ -166,7 +170,10 @@ Expr accumulator(const View& a, const View& b, int which, const Options& options
 
 Expr Gemm::accumulator(int which) const {
   const View& its_b = b.at(std::min<size_t>(which, b.size() - 1));
-  return accumulator_of(a, convolution ? result_shape(*convolution, a, its_b) : product_shape(a, its_b),
+  return accumulator_of(a,
+                        convolution ? result_shape(*convolution, a, its_b)
+                        : groups    ? ops::grouped_shape(a, its_b, *groups).result
+                                    : product_shape(a, its_b),
                         which, options);
 }
 
@@ -208,6 +215,18 @@ Expr apply(std::string_view name, const std::vector<Expr>& arguments) {
     add_input(*node, as_real ? Expr(static_cast<double>(argument.number.integer)) : arguments[i],
               i < first_value ? Domain::boolean : domain);
   }
+  return Expr(std::move(node));
+}
+
+Expr per_group(const View& operand) {
+  if (operand.rank() < 1 || operand.rank() > 3)
+    refuse(
+        "per_group takes an array of one to three axes, the first for the groups, and this one has shape {}.",
+        to_string(operand.shape));
+  auto node = new_node(Kind::operand, plan::domain_of(operand.dtype));
+  for (int axis = 1; axis < operand.rank(); ++axis) node->shape.push_back(operand.shape[axis]);
+  node->view = operand;
+  node->per_group = true;
   return Expr(std::move(node));
 }
 

@@ -7,6 +7,7 @@
 #include "ops/call.hpp"
 #include "ops/conv/lowering.hpp"
 #include "ops/factors.hpp"
+#include "ops/grouped/checks.hpp"
 #include "ops/node.hpp"
 
 namespace kukri {
@@ -44,6 +45,7 @@ using plan::Domain;
 using plan::Node;
 using Kind = plan::Action::Kind;
 using Role = Argument::Role;
+using Form = plan::Grouping::Form;
 
 constexpr size_t most_arguments = 32;
 constexpr size_t most_steps = 512;
@@ -95,6 +97,7 @@ class Flattener {
     // Every load of a visit comes before its stores, which lets an output be one of the operands.
     call_.steps.insert(call_.steps.end(), stores_.begin(), stores_.end());
     if (call_.convolution) check_convolution_steps(call_);
+    if (gemm_.groups) add_indices(*gemm_.groups);
     return std::move(call_);
   }
 
@@ -132,12 +135,43 @@ class Flattener {
                to_string(b.shape));
       }
     }
+    if (gemm_.groups) return read_groups(*gemm_.groups);
     call_.shape = call_.convolution ? call_.convolution->result : product_shape(a, gemm_.b[0]);
     if (call_.convolution) return;
     double batches = 1;
     for (int axis = 0; axis < call_.batch_rank(); ++axis) batches *= double(call_.shape[axis]);
     if (batches > most_extent)
       refuse("the product has shape {}, with more than {} matrices.", to_string(call_.shape), most_extent);
+  }
+
+  void read_groups(const Groups& groups) {
+    if (call_.convolution) refuse("a convolution has groups of its own, and takes no offsets.");
+    const auto [form, shape] = grouped_shape(gemm_.a, gemm_.b[0], groups);
+    call_.shape = shape;
+    call_.grouping = {.form = form, .count = static_cast<int>(groups.offsets.shape[0])};
+  }
+
+  void add_indices(const Groups& groups) {
+    plan::Grouping& grouping = call_.grouping;
+    if (grouping.form == Form::depth && (call_.decoding.packed || call_.decoding.scales_blocks()))
+      refuse("groups along K start anywhere, so take no packed weight, and no scales for blocks of K.");
+    if (groups.gather && call_.decoding.order_array >= 0)
+      refuse("b has a g_idx, and so a cannot be gathered too. Index a before the call.");
+    grouping.offsets_array = add_argument({groups.offsets, Role::offsets, "offsets"});
+    if (groups.gather) grouping.gather_array = add_argument({*groups.gather, Role::scale, "gather"});
+  }
+
+  /// As groups × rows × columns.
+  int add_per_group(View view) {
+    if (!call_.grouping) refuse("per_group is for grouped products, and this one has no offsets.");
+    if (view.shape[0] != call_.grouping.count || view.strides.size() != view.rank())
+      refuse("per_group's array has shape {}, and there are {} groups.", to_string(view.shape),
+             call_.grouping.count);
+    if (view.rank() < 3) {
+      view.strides = {view.strides[0], 0, view.rank() == 2 ? view.strides[1] : 0};
+      view.shape = {view.shape[0], 1, view.rank() == 2 ? view.shape[1] : 1};
+    }
+    return add_operand(view, "epilogue operand", operands_++, Role::scale);
   }
 
   static View scalar_view(const View& view, const char* name) {
@@ -242,7 +276,20 @@ class Flattener {
     if (scale.view && !std::ranges::all_of(scale.view->shape, [](int64_t extent) { return extent == 1; })) {
       Axes batch;
       for (int axis = 0; axis < call_.batch_rank(); ++axis) batch.push_back(call_.shape[axis]);
-      form = scale_form(*scale.view, name, of_b, of_b ? call_.columns() : call_.rows(), depth(), batch);
+      if (of_b && call_.grouping.of_rows()) {
+        batch = {call_.grouping.count};
+        // Groups×N would pass for blocks×N whenever their numbers agree.
+        if (scale.view->rank() == 2 && scale.view->shape[0] > 1)
+          refuse("scale_b has shape {}. In a grouped product it has three axes, such as ({}, 1, {}).",
+                 to_string(scale.view->shape), batch[0], call_.columns());
+      }
+      const bool gathered = !of_b && gemm_.groups && gemm_.groups->gather;
+      form = scale_form(*scale.view, name, of_b,
+                        of_b       ? call_.columns()
+                        : gathered ? gemm_.a.shape[0]
+                                   : call_.rows(),
+                        depth(), batch);
+      if (gathered) call_.grouping.gathered_scale = static_cast<int>(call_.arguments.size());
     }
     const int span = form ? form->span : 0;
     if (which == 1 && span != (slot.operand >= 0 ? slot.span : 0))
@@ -297,8 +344,9 @@ class Flattener {
 
   void require_broadcast(std::string_view what, const Axes& shape) const {
     if (broadcast(call_.shape, shape) != call_.shape) {
-      refuse("{} has shape {}, which does not broadcast to the product's {}.", what, to_string(shape),
-             to_string(call_.shape));
+      refuse("{} has shape {}, which does not broadcast to the product's {}.{}", what, to_string(shape),
+             to_string(call_.shape),
+             call_.grouping ? " For values that each group has its own of, use per_group." : "");
     }
   }
 
@@ -349,7 +397,8 @@ class Flattener {
                         node->domain);
     if (node->kind == Kind::operand) {
       require_broadcast("an operand of the epilogue", node->shape);
-      return add_operand(node->view, "epilogue operand", operands_++);
+      return node->per_group ? add_per_group(node->view)
+                             : add_operand(node->view, "epilogue operand", operands_++);
     }
     if (node->inputs.empty() || node->kind == Kind::reduce_groups) require_whole(node);
     if (node->kind == Kind::accumulator) {
@@ -393,7 +442,8 @@ class Flattener {
     step.along_batch = batch != 0;
     const bool indexable =
         !step.along_batch || (step.along_rows && step.along_columns) || !node.reduction->gives_index;
-    if ((batch != 0 && batch != all_batch) || (!step.along_rows && !step.along_columns) || !indexable) {
+    if ((batch != 0 && batch != all_batch) || (!step.along_rows && !step.along_columns) || !indexable ||
+        (call_.grouping.of_rows() && step.along_batch && !step.along_rows)) {
       refuse(
           "{} cannot be fused along those axes of {}. Reduce along the rows, the columns or both, and then "
           "along the "
@@ -410,7 +460,11 @@ class Flattener {
                               : plan::Step{{.kind = Kind::store, .by_spans = result->by_spans},
                                            {step_of(result->by_spans ? result->inputs[0] : result)}};
     step.inputs[0] = as_stored(store.to, step.inputs[0]);
-    const Argument argument{store.to, reduces ? Role::reduced : Role::output, "out", number};
+    const Argument argument{store.to, reduces ? Role::reduced : Role::output, "out", number,
+                            store.clears_rest && call_.grouping.of_rows() && !step.along_rows};
+    if (argument.clears_rest && store.to.strides != packed_strides(store.to.shape))
+      refuse("{} has strides {}, and clears_rest needs a row-major array without gaps.", argument.label(),
+             to_string(store.to.strides));
     if (result->domain == Domain::complex && !is_complex_type(store.to.dtype)) {
       refuse(
           "{} has type {}, but its result is complex. Store it in a complex array, or take its real, imag or "

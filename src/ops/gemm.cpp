@@ -7,6 +7,7 @@
 
 #include "base/refuse.hpp"
 #include "base/trace.hpp"
+#include "ops/grouped/checks.hpp"
 #include "ops/overlap.hpp"
 #include "ops/placement.hpp"
 #include "ops/programs.hpp"
@@ -31,13 +32,17 @@ void warn(const std::string& message) {
 
 void allow_fallback(const plan::Problem& problem) {
   const auto padded = [](int64_t extent) { return double(round_up(extent, 16)); };
-  if (padded(problem.m) * padded(problem.n) * (padded(problem.k) + 64) *
-          double(problem.batches() * problem.b_count) >
+  const bool listed = problem.grouping.form == plan::Grouping::Form::list;
+  const int64_t matrices = listed ? problem.grouping.count : problem.matrices();
+  const int64_t depth = problem.grouping.form == plan::Grouping::Form::depth
+                            ? problem.k / std::max<int64_t>(matrices, 1)
+                            : problem.k;
+  if (padded(problem.m) * padded(problem.n) * (padded(depth) + 64) * double(matrices * problem.b_count) >
       most_fallback_work) {
     refuse(
         "there is no GPU, and a {}×{}×{} product would take the emulator minutes. To wait for it, set device "
         "to 'emulator'.",
-        problem.m * problem.batches(), problem.n, problem.k);
+        problem.m * matrices, problem.n, depth);
   }
   static std::atomic_flag warned;
   if (!warned.test_and_set())
@@ -70,9 +75,18 @@ void run(device::Device& device, const ops::Call& call, const Options& options, 
 
 }  // namespace
 
+void ops::launch(Call call, const Options& options) {
+  const Placement placement = place(call, options.device);
+  if (placement.fallback) allow_fallback(describe(call));
+  if (call.grouping.offsets_array >= 0) check_group_status(placement.device, options.stream);
+  if (!placement.on_host || placement.device.emulated()) return run(placement.device, call, options, false);
+  StagedArrays staged(placement.device, call, options.stream);
+  run(placement.device, call, options, true);
+  staged.download();
+}
+
 void gemm(const Gemm& gemm) {
   const base::ProfilerRange range("gemm");
-  const Options& options = gemm.options;
   ops::Call call = ops::flatten(gemm);
   for (const ops::Argument& argument : call.arguments) {
     if (argument.view.data == nullptr && ops::has_elements(argument.view)) {
@@ -80,12 +94,8 @@ void gemm(const Gemm& gemm) {
     }
   }
   ops::check_overlaps(call);
-  const ops::Placement placement = ops::place(call, options.device);
-  if (placement.fallback) allow_fallback(ops::describe(call));
-  if (!placement.on_host || placement.device.emulated()) return run(placement.device, call, options, false);
-  ops::StagedArrays staged(placement.device, call, options.stream);
-  run(placement.device, call, options, true);
-  staged.download();
+  if (call.grouping) ops::check_host_indices(call);
+  ops::launch(std::move(call), gemm.options);
 }
 
 void set_warning_handler(std::function<void(const std::string&)> handler) {

@@ -15,6 +15,7 @@ struct Node : Action {
   std::vector<std::shared_ptr<const Node>> inputs;
   int depth = 0;
   bool wide = false;               ///< It comes from a product of doubles, real or complex.
+  bool per_group = false;          ///< An operand whose first axis is the group, and not in `shape`.
   View view;                       ///< Of an operand.
   Number number{};                 ///< Of a number.
   unsigned dropped = 0;            ///< A bit for each of its input's axes that a reduction drops.

@@ -66,6 +66,8 @@ Placement place(const Call& call, const std::string& name) {
   for (const Argument& argument : call.arguments) {
     if (argument.view.data == nullptr || !has_elements(argument.view)) continue;
     const std::optional<int> its = device::ordinal_of(argument.view.data);
+    // Offsets are few, and travel to the GPU as a kernel's parameters.
+    if (argument.role == Argument::Role::offsets && !its) continue;
     if (first == nullptr) {
       first = &argument;
       ordinal = its;
@@ -90,17 +92,19 @@ StagedArrays::StagedArrays(device::Device& device, Call& call, void* stream)
     : device_(device), stream_(stream) {
   copies_.reserve(call.arguments.size());
   for (Argument& argument : call.arguments) {
-    if (!has_elements(argument.view)) continue;
+    if (argument.view.data == nullptr || !has_elements(argument.view)) continue;
+    // Rows outside the groups must come back as they were.
+    const bool uploads = !argument.written() || call.grouping.of_rows();
     Copy& copy = copies_.emplace_back(
         Copy{.host = argument.view, .packed = without_gaps(argument.view), .written = argument.written()});
     const int64_t bytes = span_of(copy.packed).end;
     if (copy.packed.strides != copy.host.strides) {
       copy.staging.resize(bytes);
       copy.packed.data = copy.staging.data();
-      if (!copy.written) copy_elements(copy.packed, copy.host);
+      if (uploads) copy_elements(copy.packed, copy.host);
     }
     copy.buffer = device.scratch(bytes, stream);
-    if (!copy.written) device.copy(copy.buffer.data(), copy.packed.data, bytes, stream);
+    if (uploads) device.copy(copy.buffer.data(), copy.packed.data, bytes, stream);
     argument.view = copy.packed;
     argument.view.data = copy.buffer.data();
   }

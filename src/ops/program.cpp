@@ -6,6 +6,7 @@
 
 #include "jit/compile.hpp"
 #include "ops/conv/tensor_maps.hpp"
+#include "plan/groups.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::ops {
@@ -53,11 +54,12 @@ WorkspaceLayout lay_out_workspace(const Problem& problem, const plan::Plan& plan
   }
   for (const plan::PlacedNode& node : kernel.nodes) {
     if (node.state_bytes == 0) continue;
-    const auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
-    reserve(node.slot.operand, problem.batches() * parts * outputs * node.state_bytes);
+    const auto [parts, outputs] = plan::reduction_extents(problem, kernel, node.type);
+    reserve(node.slot.operand, problem.matrices() * parts * outputs * node.state_bytes);
   }
   layout.prelude = layout.bytes;
   if (problem.convolution) layout.bytes += Prelude::workspace_bytes(problem);
+  if (problem.grouping) layout.bytes += GroupSetup::workspace_bytes(problem, kernel);
   if (plan.fallback) {
     // Only one of the two runs, so they share their memory.
     layout.gate = std::max(layout.bytes, lay_out_workspace(problem, *plan.fallback).bytes);
@@ -87,12 +89,13 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   for (size_t step = 0; step < problem.steps.size(); ++step) {
     if (kernel.nodes[step].state_bytes > 0) add_finish(problem, kernel, step);
   }
+  if (problem.grouping) group_setup_.emplace(device, problem, plan, workspace_.prelude, dependent_);
   if (problem.empty()) return;
 
   if (convolution_) prelude_.emplace(device, problem, workspace_.prelude, dependent_);
   if (!kernel.by_warps()) {
-    add_factors(problem, kernel.rows, request.cluster_n, kernel.specialised());
-    add_factors(problem, kernel.columns, request.cluster_m, kernel.specialised());
+    add_factors(problem, kernel, kernel.rows, request.cluster_n);
+    add_factors(problem, kernel, kernel.columns, request.cluster_m);
   }
   for (const plan::PlacedNode& node : kernel.nodes) {
     if (!node.uses_tma()) continue;
@@ -133,7 +136,8 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   product_ = &device.load(plan::product_source(problem, kernel));
 }
 
-void Program::add_factors(const Problem& problem, const plan::Side& side, int sharers, bool by_tma) {
+void Program::add_factors(const Problem& problem, const plan::Kernel& kernel, const plan::Side& side,
+                          int sharers) {
   const OperandFormat& format = side.shape.format;
   if (side.run > 0) {
     if (side.shape.loading == Loading::tma) {
@@ -150,11 +154,16 @@ void Program::add_factors(const Problem& problem, const plan::Side& side, int sh
       array = plan::repacked(problem, side, array);
       operands_[index] = operand_of(array);
     }
-    if (side.shape.loading == Loading::tma && by_tma) {
+    if (side.shape.loading == Loading::tma && kernel.specialised()) {
       add_map(problem, index, format.k_major ? array : array.transposed(),
               format.k_major ? side.extent : depth, format.k_major ? depth : side.extent,
               format.part().rows / sharers, format.part());
-      maps_.back().spec.rounds_to_tf32 = array.type == DType::f32;
+      device::TensorMapSpec& map = maps_.back().spec;
+      map.rounds_to_tf32 = array.type == DType::f32;
+      if (plan::has_overlapping_maps(problem, kernel)) {
+        map.extents[2] = std::exchange(map.extents[1], format.depth);
+        map.stride_bytes[2] = map.stride_bytes[1];
+      }
     }
   }
 }
@@ -211,9 +220,9 @@ void Program::add_finish(const Problem& problem, const plan::Kernel& kernel, siz
   const plan::Step& step = problem.steps[index];
   const plan::PlacedNode& node = kernel.nodes[index];
   const Strided& array = problem.arrays[step.index];
-  auto [parts, outputs] = plan::reduction_extents(kernel, node.type);
+  auto [parts, outputs] = plan::reduction_extents(problem, kernel, node.type);
   const int64_t merged = step.along_batch ? problem.batches() : plan::matrices_in_group(problem);
-  const int64_t matrices = step.along_batch ? 1 : problem.batches() / merged;
+  const int64_t matrices = step.along_batch ? 1 : problem.matrices() / merged;
   parts *= merged;
   // While the product runs, the operand is the states, and its strides make a flat index.
   operands_[step.index] =
@@ -237,7 +246,11 @@ void Program::add_finish(const Problem& problem, const plan::Kernel& kernel, siz
                                      .matrix_blocks = Divisor::of(blocks)},
                        .launch = {.grid = {blocks * matrices, 1, 1},
                                   .threads = helper_threads,
-                                  .shared_bytes = helper_threads * node.state_bytes}});
+                                  .shared_bytes = helper_threads * node.state_bytes},
+                       .first_count = !problem.grouping.of_rows() || step.along_rows ? -1
+                                      : problem.grouping.form == plan::Grouping::Form::rows
+                                          ? problem.grouping.count
+                                          : 1});
 }
 
 void Program::launch(const device::Kernel& kernel, device::Launch launch, void* stream,
@@ -249,6 +262,11 @@ void Program::launch(const device::Kernel& kernel, device::Launch launch, void* 
 
 void Program::run(const Call& call, void* workspace, void* stream) const {
   if (prelude_) return launch_all(prelude_->run(call, workspace, stream), workspace, stream, {});
+  if (group_setup_) {
+    Call prepared = call;
+    const GroupLaunch groups = group_setup_->run(prepared, workspace, stream);
+    return launch_all(prepared, workspace, stream, {}, groups);
+  }
   if (!fallback_) return launch_all(call, workspace, stream, {});
   const auto* cannot_split =
       reinterpret_cast<const uint32_t*>(static_cast<char*>(workspace) + workspace_.gate);
@@ -256,7 +274,8 @@ void Program::run(const Call& call, void* workspace, void* stream) const {
   fallback_->launch_all(call, workspace, stream, {cannot_split, 1});
 }
 
-void Program::launch_all(const Call& call, void* workspace, void* stream, const Gate& gate) const {
+void Program::launch_all(const Call& call, void* workspace, void* stream, const Gate& gate,
+                         const GroupLaunch& groups) const {
   const auto in_workspace = [&](int array) {
     return static_cast<char*>(workspace) + workspace_.offsets[array];
   };
@@ -294,12 +313,13 @@ void Program::launch_all(const Call& call, void* workspace, void* stream, const 
     }
     std::array<void*, 5> parameters{
         maps.data(), &arguments, operands.data(), const_cast<Number*>(call.numbers.data()),
-        convolution_ ? const_cast<ConvGeometry*>(&convolution_->geometry) : nullptr};
+        const_cast<void*>(convolution_ ? static_cast<const void*>(&convolution_->geometry) : &groups)};
     launch(*product_, launch_, stream, parameters.data());
   }
   for (const Finish& finish : finishes_) {
     FinishLaunch arguments = finish.arguments;
     arguments.gate = gate;
+    if (finish.first_count >= 0) arguments.counts = groups.ends + finish.first_count;
     arguments.states = in_workspace(finish.array);
     arguments.to.data = call.arguments[finish.array].view.data;
     std::array<void*, 1> parameters{&arguments};

@@ -8,6 +8,7 @@
 #include "kukri/kernel/launch.hpp"
 #include "ops/call.hpp"
 #include "ops/conv/prelude.hpp"
+#include "ops/grouped/setup.hpp"
 #include "plan/planner.hpp"
 
 namespace kukri::ops {
@@ -15,9 +16,9 @@ namespace kukri::ops {
 /// Where in the workspace each part of a call keeps its data.
 struct WorkspaceLayout {
   std::vector<int64_t> offsets;  ///< By array: its repacked copy or its reduction's states, or -1.
-  int64_t prelude = 0;           ///< Where the results of a convolution's first kernels start.
-  int64_t gate = 0;              ///< Where the flag is that tells whether a fallback runs.
-  int64_t bytes = 0;             ///< Partial sums come first.
+  int64_t prelude = 0;  ///< Where the results of a convolution's or grouped product's first kernels start.
+  int64_t gate = 0;     ///< Where the flag is that tells whether a fallback runs.
+  int64_t bytes = 0;    ///< Partial sums come first.
 };
 
 WorkspaceLayout lay_out_workspace(const plan::Problem& problem, const plan::Plan& plan);
@@ -42,11 +43,15 @@ class Program {
     const device::Kernel* kernel;
     FinishLaunch arguments;
     device::Launch launch;
+    int first_count =
+        -1;  ///< If its outputs are grouped rows: where among the groups' ends their counts start.
   };
 
-  void launch_all(const Call& call, void* workspace, void* stream, const Gate& gate) const;
+  void launch_all(const Call& call, void* workspace, void* stream, const Gate& gate,
+                  const GroupLaunch& groups = {}) const;
   void add_repack_job(const plan::Problem& problem, const plan::Side& side, int array);
-  void add_factors(const plan::Problem& problem, const plan::Side& side, int sharers, bool by_tma);
+  void add_factors(const plan::Problem& problem, const plan::Kernel& kernel, const plan::Side& side,
+                   int sharers);
   void add_map(const plan::Problem& problem, int array, const plan::Strided& strided, int64_t rows,
                int64_t columns, int box_rows, const TileFormat& format);
   void add_finish(const plan::Problem& problem, const plan::Kernel& kernel, size_t step);
@@ -58,6 +63,7 @@ class Program {
 
   std::shared_ptr<const plan::Convolution> convolution_;
   std::optional<Prelude> prelude_;
+  std::optional<GroupSetup> group_setup_;
 
   const device::Kernel* repack_ = nullptr;
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): Operand gives its Eviction a default.

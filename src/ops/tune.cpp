@@ -44,7 +44,8 @@ device::Buffer random_memory(device::Device& device, int64_t bytes, DType type) 
 
 bool holds_indices(const ops::Call& call, int index) {
   const plan::Decoding& decoding = call.decoding;
-  return index == decoding.order_array ||
+  return index == decoding.order_array || index == call.grouping.offsets_array ||
+         index == call.grouping.gather_array ||
          (decoding.packed && decoding.packed->sparse() && index >= 1 && index <= call.b_count);
 }
 

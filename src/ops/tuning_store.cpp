@@ -47,6 +47,7 @@ std::string signature(const plan::Problem& problem, const device::Spec& device) 
   if (problem.convolution)
     text += fmt::format("; convolution {}", fmt::join(problem.convolution->identity, ","));
   if (problem.decoding.packed) text += fmt::format("; {}", plan::types_name(problem));
+  if (problem.grouping) text += fmt::format("; grouping {}", int(problem.grouping.form));
   if (problem.precision) text += fmt::format("; {}", name_of(*problem.precision));
   return text;
 }

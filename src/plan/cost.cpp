@@ -5,6 +5,7 @@
 
 #include "plan/cost_constants.hpp"
 #include "plan/direct.hpp"
+#include "plan/groups.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -48,6 +49,7 @@ double epilogue_bytes(const Problem& problem) {
 
 /// How much longer threads take over a stage than if they moved whole chunks.
 double slowness(const Side& side) {
+  if (side.gathers_chunks) return 0.5;  // They need no shifting.
   return side.run > 0 ? double{sizeof(Chunk)} / (side.run * side.shape.format.element_bytes) : 4;
 }
 
@@ -371,6 +373,10 @@ class Estimate {
 
 Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel,
               const Launch& launch) {
+  if (problem.grouping) {
+    const Typical typical = typical_of(problem, kernel, launch);
+    return estimate(typical.problem, device, typical.kernel, typical.launch);
+  }
   if (kernel.direct) return direct_cost(problem, device);
   if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);
   const Estimate parts(problem, device, kernel, launch);

@@ -76,7 +76,7 @@ bool gains_by_splitting(const Problem& problem, const device::Spec& device, cons
   return (problem.a_type() == DType::f32 || problem.a_type() == DType::c64) && !problem.precision &&
          generation >= 80 && rates.tensor16 >= 9 * rates.fma32 && !config.batch_invariant &&
          config.repack != false && config.consumers != Consumers::warp && !problem.convolution &&
-         problem.k >= least_split_depth;
+         !problem.grouping && problem.k >= least_split_depth;
 }
 
 }  // namespace

@@ -6,12 +6,14 @@
 
 #include "kukri/tile/split_floats.hpp"
 #include "plan/direct.hpp"
+#include "plan/groups.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
 namespace {
 
 using enum Action::Kind;
+using Form = Grouping::Form;
 
 /// A larger operand is read where it lies.
 constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
@@ -42,6 +44,11 @@ Side make_side(const Problem& problem, const Kernel& kernel, int first_array, in
     along_extent = std::max(along_extent, loading_of(problem, array.transposed(), problem.k, extent));
     broadcast |= (extent > 1 && array.row_stride == 0) || (problem.k > 1 && array.column_stride == 0);
   }
+  // A group may start anywhere, and an aligned load may not.
+  const Form form = problem.grouping.form;
+  const bool ragged_extent = form == Form::rows && first_array == 0;
+  if (ragged_extent) along_extent = std::max(along_extent, Loading::shifted);
+  if (form == Form::depth) along_k = std::max(along_k, Loading::shifted);
   // An axis of one element counts as contiguous, but a copy that runs along it moves one element at a time.
   if (extent == 1 && problem.k > 1 && along_k == Loading::shifted) along_extent = Loading::elements;
   if (problem.k == 1 && extent > 1 && along_extent == Loading::shifted) along_k = Loading::elements;
@@ -71,8 +78,9 @@ Side make_side(const Problem& problem, const Kernel& kernel, int first_array, in
            repacked_bytes(problem, side, array) <= largest_copy_bytes;
   };
   side.repacked = (reordered || (kernel.repack && (splits || gains) && !broadcast)) && !kernel.by_warps() &&
-                  problem.batch_rank <= 3 && std::ranges::all_of(arrays, fits);
-  if (side.repacked && side.short_rows) side.shape.format.k_major = true;
+                  form != Form::depth && form != Form::list && problem.batch_rank <= 3 &&
+                  std::ranges::all_of(arrays, fits);
+  if (side.repacked && (side.short_rows || ragged_extent)) side.shape.format.k_major = true;
   if (side.repacked) side.shape.loading = Loading::tma;
   return side;
 }
@@ -85,6 +93,14 @@ Side packed_side(const Problem& problem, const Kernel& kernel, OperandFormat for
           .shape = kernel.specialised()
                        ? OperandShape{format, Loading::blocks, problem.decoding.packed->block_bytes()}
                        : OperandShape{format, Loading::elements}};
+}
+
+Side gathered_side(const Problem& problem, const Kernel& kernel, const OperandFormat& format) {
+  return {.extent = problem.m,
+          .gathered = true,
+          .gathers_chunks = kernel.instructions.copies_async && problem.arrays[0].column_stride == 1 &&
+                            suits_tma(problem, problem.arrays[0], 2, problem.k),
+          .shape = {format, Loading::elements}};
 }
 
 bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
@@ -129,13 +145,15 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
     return staged && !kernel.swapped && has_whole_chunks(problem, array) ? NodeType::shifted_store
                                                                          : NodeType::direct_store;
   }
-  const bool tma =
-      staged && kernel.specialised() && suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
+  // TMA's boxes cannot start at just any column.
+  const bool grouped_columns = problem.grouping.of_rows() && kernel.swapped;
+  const bool tma = staged && kernel.specialised() && !grouped_columns &&
+                   suits_tma(problem, array, kernel.rows.extent, kernel.columns.extent);
   if (step.kind == store) {
     if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
     // Elsewhere the planner turns a wide tile so that its rows are contiguous.
-    if (kernel.specialised() && converts_weights(problem) && has_room && kernel.tile.n >= 32 &&
-        kernel.rows.extent * bytes % 16 == 0 &&
+    if (kernel.specialised() && (problem.grouping.of_rows() ? kernel.swapped : converts_weights(problem)) &&
+        has_room && kernel.tile.n >= 32 && kernel.rows.extent * bytes % 16 == 0 &&
         suits_tma(problem, array.transposed(), kernel.columns.extent, kernel.rows.extent))
       return NodeType::transposed_store;
     return staged ? NodeType::shifted_store : NodeType::direct_store;
@@ -188,6 +206,7 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
                                .depth = tile.k,
                                .element_bytes = bytes_of(of_b ? problem.b_type() : problem.a_type())};
     if (of_b && problem.decoding.packed) return packed_side(problem, kernel, format);
+    if (!of_b && problem.grouping.gather_array >= 0) return gathered_side(problem, kernel, format);
     if (is_windowed(problem, of_b ? 1 : 0)) return windowed_side(problem, choice, of_b ? 1 : 0, format);
     Side made = make_side(problem, kernel, of_b ? 1 : 0, of_b ? problem.b_count : 1,
                           of_b ? problem.n : problem.m, format);
@@ -200,6 +219,10 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   kernel.promotes = kernel.specialised() && promotes(problem, choice.instructions);
   kernel.rows = side(choice.swapped, tile.m);
   kernel.columns = side(!choice.swapped, tile.n);
+  // TMA and threads pad a group's K at different ends, so they cannot share a product.
+  if (problem.grouping.form == Form::depth && kernel.specialised() &&
+      kernel.rows.shape.by_threads() != kernel.columns.shape.by_threads())
+    (kernel.rows.shape.by_threads() ? kernel.columns : kernel.rows).shape.loading = Loading::shifted;
   kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
   kernel.block = {
       .a = kernel.rows.shape,
@@ -215,7 +238,8 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
                      .team_warps = kernel.by_warps() ? 1 : kernel.block.team_warps(),
                      .teams = kernel.by_warps() ? WarpShape::block_warps : kernel.block.teams,
                      .block_stride = kernel.by_warps() ? 16 : 64,
-                     .batch_rank = problem.batch_rank};
+                     .batch_rank = problem.batch_rank,
+                     .grouped = problem.grouping.of_rows()};
   // Where there are registers for them, twice the values hide an epilogue's latencies. A row is reduced a
   // span at a time, so the span must not depend on the loaders, which change with M.
   const bool computes = problem.has(apply) || problem.has(reduce);
@@ -256,6 +280,8 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
     if (problem.decoding.packed || problem.decoding.scales_blocks())
       return "single warps take no packed weights or scales for blocks; one of M and N must be a multiple of "
              "64";
+    if (a.gathered && problem.k > 0)
+      return "single warps gather no rows; one of M and N must be a multiple of 64";
     if (problem.sum_type() == DType::i32 && tile.k % 32 != 0)
       return "for integers, K must be a multiple of 32";
     if (kernel.rows.run > 0 || kernel.columns.run > 0)
@@ -335,11 +361,12 @@ int state_bytes(const Problem& problem, const Step& step) {
   return value == 8 || (step.along_rows && step.along_columns) ? 16 : 8;
 }
 
-ReductionExtents reduction_extents(const Kernel& kernel, NodeType type) {
-  const int64_t tiles_m = ceil_div(kernel.rows.extent, kernel.tile.m);
-  const int64_t tiles_n = ceil_div(kernel.columns.extent, kernel.tile.n);
-  if (type == NodeType::row_reduction) return {tiles_n, kernel.rows.extent};
-  if (type == NodeType::column_reduction) return {tiles_m, kernel.columns.extent};
+ReductionExtents reduction_extents(const Problem& problem, const Kernel& kernel, NodeType type) {
+  const int64_t rows = frame_extent(problem, kernel, kernel.rows),
+                columns = frame_extent(problem, kernel, kernel.columns);
+  const int64_t tiles_m = ceil_div(rows, kernel.tile.m), tiles_n = ceil_div(columns, kernel.tile.n);
+  if (type == NodeType::row_reduction) return {tiles_n, rows};
+  if (type == NodeType::column_reduction) return {tiles_m, columns};
   return {tiles_m * tiles_n, 1};
 }
 

@@ -30,7 +30,9 @@ struct Side {
   bool repacked = false;
   int planes = 1;  ///< Of its copy, if that is split.
   bool packed = false;
-  bool short_rows = false;  ///< It lies along its extent, which is narrow, and many tiles read it.
+  bool gathered = false;        ///< Its rows are found through an index,
+  bool gathers_chunks = false;  ///< and cp.async can move them.
+  bool short_rows = false;      ///< It lies along its extent, which is narrow, and many tiles read it.
   OperandShape shape;
   int run = 0;  ///< If it is a convolution's windows: the elements that can be moved at once.
 };
@@ -118,6 +120,6 @@ struct ReductionExtents {
   int64_t parts;
   int64_t outputs;
 };
-ReductionExtents reduction_extents(const Kernel& kernel, NodeType type);
+ReductionExtents reduction_extents(const Problem& problem, const Kernel& kernel, NodeType type);
 
 }  // namespace kukri::plan

@@ -4,6 +4,7 @@
 
 #include "plan/convolution_source.hpp"
 #include "plan/direct.hpp"
+#include "plan/groups.hpp"
 #include "plan/source.hpp"
 
 namespace kukri::plan {
@@ -95,6 +96,10 @@ std::string loader(const Problem& problem, const Kernel& kernel, char name, cons
   if (side.run > 0) return windowed_loader(problem, kernel, side, name, input, map);
   const std::string place =
       format("shape.batch_rank, Slot{{.operand = {}, .map = {}}}", side.first_array, map);
+  if (side.gathered)
+    return format("GatheredRowLoader<{}, shape.{}.format, {}, {}>", input, name, place, side.gathers_chunks);
+  if (has_overlapping_maps(problem, kernel))
+    return format("TmaLoader<{}, shape.{}.format, {}, true>", input, name, place);
   if (side.packed) {
     return format("{}{}, shape.{}.format, {}>",
                   kernel.multistage() ? format("UnpackingLoader<{}, ", input) : "BlockLoader<",
@@ -118,6 +123,8 @@ std::string mainloop_includes(const Problem& problem, const Kernel& kernel) {
   include(kernel.specialised() && kernel.instructions.splits, "kernel/split_feed");
   include(kernel.specialised() && converts_weights(problem), "kernel/weight_feed");
   include(problem.decoding.packed.has_value(), "kernel/packed_loaders");
+  include(bool(problem.grouping), "kernel/grouped/schedulers");
+  include(problem.grouping.gather_array >= 0, "kernel/grouped/gather_loader");
   return text;
 }
 

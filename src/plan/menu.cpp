@@ -67,7 +67,11 @@ Kernel orient(const Problem& problem, const Config& config, Instructions with, C
 /// Whether the epilogue's own values would fit in the registers that the sums leave.
 bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   if (kernel.by_warps()) return true;
-  int needed = 24 + kernel.epilogue.span / 2 * (problem.steps.size() > 2 ? 2 : 1);
+  // A list's arrays are in registers, and not in the kernel's parameters.
+  int needed = (problem.grouping.form == Grouping::Form::list ? 40
+                : problem.grouping                            ? 28
+                                                              : 24) +
+               kernel.epilogue.span / 2 * (problem.steps.size() > 2 ? 2 : 1);
   for (const PlacedNode& node : kernel.nodes) {
     const bool direct = node.type == NodeType::direct_load || node.type == NodeType::direct_store;
     needed += node.type == NodeType::none || node.type == NodeType::tma_store ||
@@ -79,7 +83,7 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   // The largest tiles leave the producer too few for a batch's coordinates, or for many narrow boxes.
   const TileFormat b = kernel.block.b.format.whole();
   if (kernel.block.producer_registers() < 40 &&
-      (problem.batch_rank > 1 || b.columns > 8 * b.slab_columns() ||
+      (problem.batch_rank > 1 || problem.grouping || b.columns > 8 * b.slab_columns() ||
        (kernel.tile.m == 256 && (!kernel.block.a.format.k_major || problem.steps.size() > 2))))
     return false;
   if (strains_producer(problem, kernel)) return false;
@@ -113,7 +117,8 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
   const bool swapped = prefers_swapped(problem) || converts_weights(problem);
   for (const Family& family : families()) {
     // A single matrix, however small, is as quick by blocks.
-    if (family.consumers == warp && problem.batch_rank == 0 && !config.consumers) continue;
+    if (family.consumers == warp && problem.batch_rank == 0 && !problem.grouping && !config.consumers)
+      continue;
     for (const int columns : family.columns) {
       const int n = family.consumers != warp && problem.b_count > 1 && columns > 128
                         ? round_up(columns / 2, 16)
@@ -126,7 +131,9 @@ std::vector<std::pair<Consumers, Tile>> tiles_for(const Problem& problem, const 
         add(family.consumers, {family.rows, n, depth});
       if (family.consumers == warp) continue;
       // A narrow extent goes on wgmma's N, which can be less than 64.
-      if (swapped || (n < 64 && problem.m <= 128)) add(family.consumers, {n, family.rows, depth});
+      // Groups do not fill their tiles, so finer steps in height pay.
+      if (swapped || (n < 64 && problem.m <= 128) || problem.grouping.of_rows())
+        add(family.consumers, {n, family.rows, depth});
       if (swapped && n < 64 && problem.n <= 128) add(family.consumers, {family.rows, n, depth});
     }
   }
@@ -192,6 +199,10 @@ void check_config(const Config& config) {
 }
 
 std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, const Config& config) {
+  if (problem.grouping && (config.split_k.value_or(1) > 1 || config.cluster.value_or(Cluster{}).k > 1 ||
+                           config.schedule.value_or(Schedule::data_parallel) != Schedule::data_parallel))
+    refuse("{} does not fit: a grouped product keeps K whole, so its schedule is data_parallel.",
+           to_string(config));
   const Instructions best = instructions_for(problem, device, config);
   if (is_direct(problem)) return {direct_kernel(problem, config, best)};
   const char* fault = "no kernel has such consumers";

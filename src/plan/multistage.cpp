@@ -27,7 +27,8 @@ double loading_clocks(const Side& side) {
   const OperandFormat& format = side.shape.format;
   const double elements = double(format.bytes()) / format.element_bytes;
   if (side.run > 0) return std::max(format.bytes() / l2_bytes_per_clock, elements / side.run / 4);
-  return side.shape.loading == Loading::tma ? format.bytes() / l2_bytes_per_clock : elements / 4;
+  return side.shape.loading == Loading::tma || side.gathers_chunks ? format.bytes() / l2_bytes_per_clock
+                                                                   : elements / 4;
 }
 
 /// Each warp reads its own rows of A and all of B. FMA reads a value once for every lane that needs it, and

@@ -106,8 +106,9 @@ Problem with_rows(Problem problem, int64_t m) {
 void keep_to_portfolio(std::vector<Kernel>& kernels, const Problem& problem, const device::Spec& device,
                        const Config& config) {
   // One row has no pitch, so may be loaded in ways that no other M is. It gets a kernel of its own.
-  if (problem.convolution || problem.batch_rank > 0 || problem.m == 1 || problem.m > portfolio_rows ||
-      kernels.size() <= portfolio_size)
+  if (problem.convolution ||
+      (problem.grouping ? problem.grouping.form != Grouping::Form::rows : problem.batch_rank > 0) ||
+      problem.m == 1 || problem.m > portfolio_rows || kernels.size() <= portfolio_size)
     return;
   const std::vector<Identity> portfolio = portfolio_for(problem, device, config);
   const auto outside = [&](const Kernel& kernel) {

@@ -29,8 +29,11 @@ bool Problem::has(Action::Kind kind) const {
 
 double Problem::flops() const {
   if (convolution) return convolution->flops;
-  return 2.0 * double(m) * double(n) * double(k) * double(batches() * b_count) *
-         (is_complex_type(a_type()) ? 4 : 1);
+  return 2.0 * double(m) * double(n) * double(k) *
+         double(grouping.form == Grouping::Form::depth  ? 1
+                : grouping.form == Grouping::Form::list ? grouping.count
+                                                        : matrices()) *
+         b_count * (is_complex_type(a_type()) ? 4 : 1);
 }
 
 std::string Problem::key() const {
@@ -42,6 +45,9 @@ std::string Problem::key() const {
   };
   put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size(), precision ? int(*precision) : -1);
   put(decoding.order_array, decoding.scale_a, decoding.scale_b, decoding.packed.has_value());
+  if (grouping)
+    put(grouping.form, grouping.count, grouping.offsets_array, grouping.gather_array, grouping.gathered_scale,
+        grouping.c_array, grouping.records);
   if (const auto& packed = decoding.packed) put(packed->kind, packed->type, packed->group);
   for (int axis = 0; axis < batch_rank; ++axis) put(batch[axis]);
   for (const Strided& array : arrays) {

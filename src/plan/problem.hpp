@@ -80,6 +80,28 @@ struct Decoding {
   bool scales_blocks() const { return scale_a.operand >= 0 || scale_b.operand >= 0; }
 };
 
+/// How a grouped product is divided. But for a list, its batch has a matrix for each group.
+struct Grouping {
+  enum class Form : uint8_t {
+    none,
+    rows,    ///< One group's rows of A and of the result follow another's.
+    counts,  ///< Each group has its own matrices, and uses their first rows.
+    depth,   ///< One group's K follows another's.
+    list,    ///< Independent products. The problem's extents and strides are only typical.
+  };
+
+  Form form = Form::none;
+  int count = 0;
+  int offsets_array = -1;
+  int gather_array = -1;
+  int gathered_scale = -1;  ///< That array is a copy of A's scales, in the order of the rows.
+  int c_array = -1;         ///< Of a list,
+  int records = 0;          ///< and the products that its table has room for.
+
+  explicit operator bool() const { return form != Form::none; }
+  bool of_rows() const { return form == Form::rows || form == Form::counts; }
+};
+
 struct Problem {
   int64_t m = 0;
   int64_t n = 0;
@@ -94,6 +116,7 @@ struct Problem {
   int alpha_array = -1;  ///< If alpha is not the first number.
   std::optional<Precision> precision;
   Decoding decoding;
+  Grouping grouping;
   std::shared_ptr<const Convolution> convolution;
 
   DType a_type() const { return arrays[0].type; }
@@ -105,6 +128,8 @@ struct Problem {
   /// Whether the array has no axis along M.
   bool belongs_to_b(int array) const;
   int64_t batches() const;
+  /// How many matrices the result has.
+  int64_t matrices() const { return grouping.form == Grouping::Form::rows ? 1 : batches(); }
   bool empty() const { return m == 0 || n == 0 || batches() == 0; }
   bool has(Action::Kind kind) const;
   double flops() const;

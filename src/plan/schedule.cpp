@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "device/device.hpp"
+#include "plan/groups.hpp"
 #include "plan/multistage.hpp"
 
 namespace kukri::plan {
@@ -27,7 +28,8 @@ class Launches {
  public:
   Launches(const Problem& problem, const device::Spec& device, const Config& config, const Kernel& kernel,
            const std::function<void(const Launch&)>& take)
-      : device_(device),
+      : grouping_(problem.grouping),
+        device_(device),
         config_(config),
         kernel_(kernel),
         take_(take),
@@ -36,6 +38,16 @@ class Launches {
     whole_.tiles_n = static_cast<int>(ceil_div(kernel.columns.extent, kernel.tile.n));
     whole_.steps = static_cast<int>(ceil_div(problem.k, kernel.tile.k));
     whole_.batches = static_cast<int>(problem.batches());
+    // A list's true size is no part of its plan, so it gets every worker.
+    if (grouping_.form == Grouping::Form::list)
+      whole_.batches = std::max(1, (1 << 14) / whole_.tiles_m / whole_.tiles_n);
+    if (!grouping_.of_rows()) return;
+    const int64_t slots = row_slots(problem, kernel);
+    const bool fits =
+        frame_extent(problem, kernel, kernel.swapped ? kernel.columns : kernel.rows) <= most_tiles &&
+        slots <= most_tiles;
+    (kernel.swapped ? whole_.tiles_n : whole_.tiles_m) = fits ? static_cast<int>(slots) : INT_MAX;
+    whole_.batches = 1;
   }
 
   std::string run() {
@@ -78,6 +90,7 @@ class Launches {
   }
 
   bool allows(Schedule schedule) const {
+    if (grouping_) return schedule == Schedule::data_parallel;
     if (config_.schedule) return *config_.schedule == schedule;
     if (config_.split_k)
       return schedule == (*config_.split_k > 1 ? Schedule::split_k : Schedule::data_parallel);
@@ -104,6 +117,8 @@ class Launches {
   const char* cluster_fault(const Cluster& cluster) const {
     if (cluster.size() > sms_ || device_.cluster_sms[cluster.size()] == 0)
       return "it has more blocks than there are SMs to use";
+    if (grouping_.of_rows() && (kernel_.swapped ? cluster.n : cluster.m) > 1)
+      return "groups of rows take clusters along N only";
     if (cluster.m * cluster.n > 1 && kernel_.block.loads_by_threads()) {
       return "sharing loads needs TMA, so aligned operands or repack = true";
     }
@@ -229,7 +244,7 @@ class Launches {
       fault_ = "splitting K in a cluster takes a block for every piece, which max_sms does not allow";
       if (turns * launch.cluster_size() > (config_.max_sms ? sms_ : most_tiles)) return;
       request.workers = static_cast<int>(turns);
-    } else if (request.shared_tiles > 0) {
+    } else if (request.shared_tiles > 0 || grouping_) {
       request.workers = static_cast<int>(std::min<int64_t>(turns, workers));
     } else {
       // The fewest workers that take as many waves: the others would only draw power.
@@ -256,6 +271,7 @@ class Launches {
     }
   }
 
+  const Grouping& grouping_;
   const device::Spec& device_;
   const Config& config_;
   const Kernel& kernel_;
@@ -280,6 +296,11 @@ int64_t partial_bytes(const Kernel& kernel, const Launch& launch) {
 }
 
 const Side* streamed_side(const Problem& problem, const Kernel& kernel, const Launch& launch) {
+  if (problem.grouping) {
+    const Typical typical = typical_of(problem, kernel, launch);
+    const Side* side = streamed_side(typical.problem, typical.kernel, typical.launch);
+    return side == nullptr ? nullptr : side == &typical.kernel.rows ? &kernel.rows : &kernel.columns;
+  }
   const ScheduleRequest& request = launch.request;
   const bool rows = kernel.rows.extent > kernel.columns.extent;
   const Side& side = rows ? kernel.rows : kernel.columns;

@@ -6,6 +6,7 @@
 
 #include "kukri/kernel/helper_launches.hpp"
 #include "plan/convolution_source.hpp"
+#include "plan/groups.hpp"
 #include "plan/mainloop_source.hpp"
 
 namespace kukri::plan {
@@ -145,7 +146,8 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
   const EpilogueShape& shape = kernel.epilogue;
   return format(R"(struct Graph {{
   static constexpr EpilogueShape shape{{.rows = {}, .columns = {}, .team_warps = {}, .teams = {},
-                                       .block_stride = {}, .span = {}, .batch_rank = {}, .piece_row_bytes = {}}};
+                                       .block_stride = {}, .span = {}, .batch_rank = {}, .piece_row_bytes = {},
+                                       .grouped = {}}};
   static constexpr int shared_bytes = {};
   static constexpr bool needs_whole_team = {};
   static constexpr int parts = {};
@@ -158,9 +160,26 @@ std::string graph(const Problem& problem, const Kernel& kernel) {
 }};
 )",
                 shape.rows, shape.columns, shape.team_warps, shape.teams, shape.block_stride, shape.span,
-                shape.batch_rank, shape.piece_row_bytes, kernel.epilogue_bytes, kernel.needs_whole_team,
-                problem.b_count, device_type(problem.sum_type()), members, alpha_of(problem), hooks,
-                problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
+                shape.batch_rank, shape.piece_row_bytes, shape.grouped, kernel.epilogue_bytes,
+                kernel.needs_whole_team, problem.b_count, device_type(problem.sum_type()), members,
+                alpha_of(problem), hooks, problem.b_count > 1 ? ", const Sums& acc1" : "", statements);
+}
+
+/// The kernel's last parameter, if it has one, and the lines that make its `arguments`.
+std::pair<std::string_view, std::string> arguments_of(const Problem& problem) {
+  if (!problem.grouping) {
+    return {
+        problem.convolution ? ",\n    const KUKRI_GRID_CONSTANT ConvGeometry geometry" : "",
+        format("const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values{}}};",
+               problem.convolution ? ", &geometry" : "")};
+  }
+  const bool listed = problem.grouping.form == Grouping::Form::list;
+  return {",\n    const KUKRI_GRID_CONSTANT GroupLaunch groups",
+          format(R"(Extents extents = launch.extents;
+  auto{} own = operands;
+  GroupPlace group{{groups, extents, {}}};
+  const Arguments arguments{{extents, own.values, maps.values, numbers.values, nullptr, &group}};)",
+                 listed ? "" : "&", listed ? "own.values" : "nullptr")};
 }
 
 }  // namespace
@@ -191,7 +210,10 @@ std::string types_name(const Problem& problem) {
 
 std::string kernel_name(const Problem& problem, const Kernel& kernel) {
   std::string name =
-      format("kukri_{}_{}_{}x{}x{}_{}", problem.convolution ? name_of(problem.convolution->pass) : "gemm",
+      format("kukri_{}_{}_{}x{}x{}_{}",
+             problem.convolution ? name_of(problem.convolution->pass)
+             : problem.grouping  ? "grouped"
+                                 : "gemm",
              types_name(problem), kernel.tile.m, kernel.tile.n, kernel.tile.k, name_of(kernel.consumers));
   if (kernel.direct) name += "_direct";
   if (kernel.instructions.splits) name += "_split";
@@ -200,7 +222,8 @@ std::string kernel_name(const Problem& problem, const Kernel& kernel) {
   if (!kernel.by_warps()) {
     name +=
         format("_{}{}", kernel.block.a.format.k_major ? 'k' : 'm', kernel.block.b.format.k_major ? 'k' : 'n');
-    if (kernel.block.loads_by_threads()) name += problem.convolution ? "_gathered" : "_unaligned";
+    if (kernel.block.loads_by_threads())
+      name += problem.convolution || problem.grouping.gather_array >= 0 ? "_gathered" : "_unaligned";
   }
   if (kernel.swapped) name += "_swapped";
   if (problem.steps.size() > 2) name += "_fused";
@@ -222,9 +245,9 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   include(problem.has(reduce) || problem.has(reduce_groups), "reductions");
   include(problem.has(store), "stores");
   if (problem.convolution) includes += convolution_includes(problem, kernel);
-  return {
-      name,
-      format(R"({}{}namespace kukri::generated {{
+  const auto [last_parameter, arguments] = arguments_of(problem);
+  return {name,
+          format(R"({}{}namespace kukri::generated {{
 {}
 struct Parts {{
 {}  using Scheduler = {};
@@ -235,20 +258,21 @@ using namespace kukri;
 extern "C" KUKRI_KERNEL({}, {}) {}(
     const KUKRI_GRID_CONSTANT Array<arch::TensorMap, {}> maps, const KUKRI_GRID_CONSTANT GemmLaunch launch,
     const KUKRI_GRID_CONSTANT Array<Operand, {}> operands, const KUKRI_GRID_CONSTANT Array<Number, {}> numbers{}) {{
-  const Arguments arguments{{launch.extents, operands.values, maps.values, numbers.values{}}};
+  {}
   {}{};
 }}
 )",
-             includes, user_functions(problem), graph(problem, kernel), mainloop_parts(problem, kernel),
-             problem.convolution ? convolution_scheduler(problem, kernel) : "TileScheduler", kernel.threads(),
-             kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(), problem.numbers,
-             problem.convolution ? ",\n    const KUKRI_GRID_CONSTANT ConvGeometry geometry" : "",
-             problem.convolution ? ", &geometry" : "",
-             kernel.instructions.splits || kernel.instructions.atom == Atom::fma
-                 ? "if (launch.gate.closed()) return;\n  "
-                 : "",
-             kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
-                                  : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
+                 includes, user_functions(problem), graph(problem, kernel), mainloop_parts(problem, kernel),
+                 problem.convolution ? convolution_scheduler(problem, kernel)
+                 : problem.grouping  ? group_scheduler(problem, kernel)
+                                     : "TileScheduler",
+                 kernel.threads(), kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(),
+                 problem.numbers, last_parameter, arguments,
+                 kernel.instructions.splits || kernel.instructions.atom == Atom::fma
+                     ? "if (launch.gate.closed()) return;\n  "
+                     : "",
+                 kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
+                                      : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
 }
 
 jit::Source repack_source(const Problem& problem, const Kernel& kernel) {
@@ -269,11 +293,20 @@ jit::Source finish_source(const Problem& problem, const Step& reduction) {
                               reduction.along_batch ? 0 : problem.batch_rank));
 }
 
+std::vector<jit::Source> group_sources(const Problem& problem) {
+  std::vector sources{helper_source("kukri_upload", "grouped/setup", "UploadLaunch", "upload")};
+  if (problem.grouping.form != Grouping::Form::list)
+    sources.push_back(
+        helper_source("kukri_set_up_groups", "grouped/setup", "GroupSetupLaunch", "set_up_groups"));
+  return sources;
+}
+
 std::vector<jit::Source> sources_of(const Problem& problem, const Plan& plan) {
   const Kernel& kernel = plan.kernel;
   std::vector<jit::Source> sources;
   if (!problem.empty()) sources.push_back(product_source(problem, kernel));
   if (problem.convolution) std::ranges::move(preparing_sources(problem), std::back_inserter(sources));
+  if (problem.grouping) std::ranges::move(group_sources(problem), std::back_inserter(sources));
   if (kernel.repack) sources.push_back(repack_source(problem, kernel));
   if (plan.fallback) sources.push_back(product_source(problem, plan.fallback->kernel));
   for (const Step& step : problem.steps) {

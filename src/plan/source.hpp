@@ -18,6 +18,9 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel);
 jit::Source repack_source(const Problem& problem, const Kernel& kernel);
 jit::Source finish_source(const Problem& problem, const Step& reduction);
 
+/// The kernel that uploads a table, and but for a list the one that sets up the groups.
+std::vector<jit::Source> group_sources(const Problem& problem);
+
 /// The type's name in device code.
 std::string_view device_type(DType type);
 

@@ -47,6 +47,7 @@ struct Gate {
 };
 
 struct ConvGeometry;
+struct GroupPlace;
 
 /// The arrays and scalars of one launch. A kernel's parts know their own by index.
 struct Arguments {
@@ -55,6 +56,7 @@ struct Arguments {
   const arch::TensorMap* maps;
   const Number* numbers;
   const ConvGeometry* convolution = nullptr;
+  GroupPlace* group = nullptr;
 };
 
 /// Where one part of a kernel finds what is its own.

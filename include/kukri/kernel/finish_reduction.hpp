@@ -22,13 +22,14 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
       static_cast<const State*>(launch.states) + int64_t{batch} * launch.parts * outputs + output;
   arch::wait_for_previous_kernel();
   arch::release_next_kernel();
+  const bool exists = output < (launch.counts != nullptr ? launch.counts[batch] : outputs);
 
   // The index is the largest of either width, so that it loses every tie.
   const State nothing = Reducer::of(Reducer::neutral(), sizeof(State) > 8 ? highest<int64_t> : highest<int>);
   State state = nothing;
   constexpr int flight = sizeof(State) > 8 ? 2 : 8;
   KUKRI_NO_UNROLL
-  for (int64_t first = lane; first < launch.parts && output < outputs; first += flight * launch.lanes) {
+  for (int64_t first = lane; first < launch.parts && exists; first += flight * launch.lanes) {
     State loaded[flight];
     KUKRI_UNROLL
     for (int i = 0; i < flight; ++i) {
@@ -45,7 +46,7 @@ KUKRI_DEVICE void finish_reduction(const FinishLaunch& launch) {
     arch::sync_block();  // Orders this round's writes before its reads. Later rounds write elsewhere.
     if (lane < half) state = Reducer::merge(state, shared[thread + half * width]);
   }
-  if (lane == 0 && output < outputs) {
+  if (lane == 0 && exists) {
     BatchIndex<batch_rank>(launch.extents, batch).template matrix<T>(launch.to, 1, outputs)(0, output) =
         convert<T>(Reducer::result(state));
   }

@@ -133,8 +133,8 @@ class GemmKernel {
 
     KUKRI_DEVICE void seek(const Extents& extents, const Work& work) {
       const Batch batch(extents, work.batch);
-      a.seek(work.tile_m * tile_m, batch);
-      b.seek(work.tile_n * tile_n, batch);
+      a.seek(work.first_row(tile_m), batch);
+      b.seek(work.first_column(tile_n), batch);
     }
   };
 
@@ -164,8 +164,8 @@ class GemmKernel {
       loaders.seek(arguments_.extents, work);
       KUKRI_NO_UNROLL
       for (int step = 0; step < lesser(launch_.prefetch_steps, work.steps); ++step) {
-        loaders.a.prefetch((work.first_step + step) * tile_k);
-        loaders.b.prefetch((work.first_step + step) * tile_k);
+        loaders.a.prefetch(work.k_at(step, tile_k));
+        loaders.b.prefetch(work.k_at(step, tile_k));
       }
     }
     await_barriers();
@@ -177,7 +177,7 @@ class GemmKernel {
     Stage stage;
     for (; more; more = scheduler_.next(work)) {
       loaders.seek(arguments_.extents, work);
-      int k = work.first_step * tile_k;
+      int k = work.k_at(0, tile_k);
       KUKRI_NO_UNROLL
       for (const int end = k + work.steps * tile_k; k < end; k += tile_k) {
         barriers_.pipeline.acquire(stage);
@@ -210,10 +210,10 @@ class GemmKernel {
     for (Work work; scheduler_.next(work);) {
       loaders.seek(arguments_.extents, work);
       KUKRI_NO_UNROLL
-      for (int step = work.first_step; step < work.first_step + work.steps; ++step) {
+      for (int step = 0; step < work.steps; ++step) {
         arch::mbarrier_wait(&barriers_.landed[stage.index], stage.lap);
-        loaders.a.finish(stage_memory(stage), step * tile_k);
-        loaders.b.finish(stage_memory(stage) + a_bytes, step * tile_k);
+        loaders.a.finish(stage_memory(stage), work.k_at(step, tile_k));
+        loaders.b.finish(stage_memory(stage) + a_bytes, work.k_at(step, tile_k));
         // Orders the warp's ordinary writes before wgmma's reads.
         arch::fence_async_proxy();
         arch::sync_warp();

@@ -44,6 +44,7 @@ struct FinishLaunch {
   int lanes;              ///< Threads that share an output: a power of two.
   Divisor matrix_blocks;  ///< Blocks for each matrix of the batch.
   Gate gate;
+  const int* counts = nullptr;  ///< If given, how many outputs each matrix really has.
 };
 
 }  // namespace kukri

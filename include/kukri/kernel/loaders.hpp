@@ -10,6 +10,7 @@
 #include "kukri/arch/async_copy.hpp"
 #include "kukri/kernel/arguments.hpp"
 #include "kukri/kernel/block_shape.hpp"
+#include "kukri/kernel/grouped/launch.hpp"
 #include "kukri/tile/chunk.hpp"
 #include "kukri/tile/shared_tile.hpp"
 
@@ -23,7 +24,10 @@ struct Sharing {
 };
 
 /// One thread issues it. Each sharing block loads its share of the rows, for them all.
-template <class T, OperandFormat format, int batch_rank, Slot slot>
+///
+/// For groups along K, the map's second axis is a stage's depth and its third is K, both with one stride. A
+/// box that starts before the second then has zeros in place of the previous group's rows.
+template <class T, OperandFormat format, int batch_rank, Slot slot, bool grouped_depth = false>
 class TmaLoader {
  public:
   static constexpr bool one_thread = true;
@@ -71,6 +75,10 @@ class TmaLoader {
   KUKRI_DEVICE const Operand& operand(int part) const { return arguments_.operands[slot.operand + part]; }
 
   KUKRI_DEVICE Array<int, batch_rank + 2> coordinates(int part, int k) const {
+    if constexpr (grouped_depth) {
+      const int start = greater(k, arguments_.group->first_k);
+      return {{first_, k - start + first_row_, start}};
+    }
     return format.k_major ? batch_.coordinates(operand(part), first_ + first_row_, k)
                           : batch_.coordinates(operand(part), k + first_row_, first_);
   }
@@ -88,7 +96,7 @@ class ThreadLoader {
  public:
   static constexpr bool one_thread = false;
 
-  KUKRI_DEVICE ThreadLoader(const Arguments& arguments, int extent, const Sharing& /*sharing*/)
+  KUKRI_DEVICE ThreadLoader(const Arguments& arguments, const int& extent, const Sharing& /*sharing*/)
       : arguments_(arguments), extent_(extent) {}
 
   KUKRI_DEVICE void seek(int first, const BatchIndex<batch_rank>& batch) {
@@ -136,7 +144,7 @@ class ThreadLoader {
   static constexpr int part_columns = format.part().columns;
 
   const Arguments& arguments_;
-  int extent_;
+  const int& extent_;  ///< A grouped product's changes from tile to tile.
   int first_ = 0;
   BatchIndex<batch_rank> batch_;
 };

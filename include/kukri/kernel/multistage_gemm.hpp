@@ -38,7 +38,7 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     KUKRI_NO_UNROLL
     for (int step = 1 - stages; step < work.steps; ++step) {
       const int ahead = step + stages - 1;
-      const int k = (work.first_step + ahead) * depth;
+      const int k = work.k_at(ahead, depth);
       unsigned char* to = stage_memory(filled);
       filled = filled + 1 == stages ? 0 : filled + 1;
       if (step >= 0) {
@@ -136,8 +136,8 @@ KUKRI_DEVICE void run_multistage_gemm(const GemmLaunch& launch, const Arguments&
   arch::release_next_kernel();
   for (Work work; scheduler.next(work);) {
     const BatchIndex<Config::shape.batch_rank> batch(arguments.extents, work.batch);
-    a.seek(work.tile_m * Graph::shape.rows, batch);
-    b.seek(work.tile_n * Graph::shape.columns, batch);
+    a.seek(work.first_row(Graph::shape.rows), batch);
+    b.seek(work.first_column(Graph::shape.columns), batch);
     typename Config::Mainloop::Sums sums;
     Config::Mainloop::run(sums, a, b, arguments, work, launch.stages.value, arch::warp_index());
     // Made afresh, or the addresses that follow from it would be hoisted, and fill registers during the MMAs.

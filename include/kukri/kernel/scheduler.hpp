@@ -48,8 +48,12 @@ struct Work {
   int shared_tile;  ///< If there are several: the tile's number among the shared ones,
   int first_slot;   ///< and where the first piece's sums go. The others' follow.
 
-  KUKRI_HOST_DEVICE int first_row(int tile_rows) const { return tile_m * tile_rows; }
-  KUKRI_HOST_DEVICE int first_column(int tile_columns) const { return tile_n * tile_columns; }
+  /// Where groups make tiles and steps start off their usual grid.
+  int row_shift, column_shift, depth_shift;
+
+  KUKRI_HOST_DEVICE int first_row(int tile_rows) const { return tile_m * tile_rows + row_shift; }
+  KUKRI_HOST_DEVICE int first_column(int tile_columns) const { return tile_n * tile_columns + column_shift; }
+  KUKRI_HOST_DEVICE int k_at(int step, int depth) const { return (first_step + step) * depth + depth_shift; }
 };
 
 struct TileSchedule {

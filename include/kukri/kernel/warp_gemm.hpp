@@ -30,7 +30,7 @@ struct WarpMainloop {
     KUKRI_UNROLL
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     KUKRI_NO_UNROLL
-    for (int k = 0; k < extents.k; k += shape.k) {
+    for (int k = work.depth_shift; k < extents.k; k += shape.k) {
       const auto a = load<false, row_blocks, shape.a_pairs>(
           batch.template matrix<typename Atom::Input>(arguments.operands[0], extents.m, extents.k),
           work.first_row(shape.m), k);

@@ -13,17 +13,17 @@ from kukri import _config, _recipe
 from kukri._arrays import dtype_name
 from kukri._conv_problem import Problem, result_shape
 from kukri._packed import PackedWeight
-from kukri.torch import _conv_operator, _operator
+from kukri.torch import _conv_operator, _grouped_operator, _operator
 from kukri.torch._unfused import to_dtype
 
 
-def _require_tensors(values: Sequence[object], name: str) -> None:
+def require_tensors(values: Sequence[object], name: str) -> None:
     for value in values:
         if not isinstance(value, Tensor):
             raise TypeError(f"{name} is of type {type(value).__name__}, but must be a torch.Tensor, as a is.")
 
 
-def _autocast(x: Tensor) -> Tensor:
+def autocast(x: Tensor) -> Tensor:
     """As for torch.matmul, which leaves fp64 alone."""
     device = x.device.type
     is_eligible = not x.is_meta and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
@@ -38,11 +38,11 @@ def _pair_with_outputs(out: Any, count: int) -> list[Tensor | None]:
     outputs = list(out) if isinstance(out, tuple) else [out]
     if len(outputs) != count:
         raise ValueError(f"out has {len(outputs)} arrays for {count} results. Give one, or None, for each.")
-    _require_tensors([output for output in outputs if output is not None], "out")
+    require_tensors([output for output in outputs if output is not None], "out")
     return outputs
 
 
-def _copy_out(results: list[Tensor], outputs: list[Tensor | None]) -> list[Tensor]:
+def copy_out(results: list[Tensor], outputs: list[Tensor | None]) -> list[Tensor]:
     pairs = list(zip(results, outputs, strict=True))
     for result, output in pairs:
         if output is not None and output.shape != result.shape:
@@ -72,17 +72,20 @@ def matmul(
     device: str | None,
     scale_a: Any,
     scale_b: Any,
+    groups: _recipe.Groups | None = None,
     problem: Problem | None = None,
 ) -> Any:
     bs = list(b) if isinstance(b, tuple) else [b]
-    named = _recipe.name_scales(scale_a, scale_b)
+    named = _recipe.name_operands(scale_a, scale_b, groups)
     for index, one in enumerate(bs):
         if isinstance(one, PackedWeight):
             named[f"b{index}"] = one._handle
             bs[index] = a.new_empty((), dtype=torch.uint8).expand(one._shape)
-    _require_tensors(bs, "b")
-    a, bs = _autocast(a), [_autocast(b) for b in bs]
+    require_tensors(bs, "b")
+    a, bs = autocast(a), [autocast(b) for b in bs]
     shape = None if problem is None else result_shape(problem, a, bs[0])
+    if groups is not None:
+        shape = _recipe.grouped_shape(a, bs[0], *groups[:2])
     symbols = _recipe.record(a, bs, c, alpha, beta, epilogue, shape)
     outputs = _pair_with_outputs(out, len(symbols))
     # The operator allocates its results. Those that are to be copied are first rounded as they will be.
@@ -101,9 +104,13 @@ def matmul(
         raise ValueError("an argument has a tangent, and Kukri has no forward-mode gradient. Use backward().")
     dtype = None if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
     options = (recipe.text, recipe.numbers, dtype, _config.to_text(config), device and str(device))
-    if problem is None:
+    if groups is not None:
+        results = _grouped_operator.grouped_matmul(a, bs, arrays, *options)
+        if out is not None:
+            results = _grouped_operator.keep_rest(a, bs[0], arrays, recipe.text, results, outputs)
+    elif problem is None:
         results = _choose_operator(tensors)(a, bs, arrays, *options)
     else:
         results = _conv_operator.conv(a, bs, arrays, *options, *problem)
-    results = _copy_out(results, outputs)
+    results = copy_out(results, outputs)
     return results[0] if len(results) == 1 else tuple(results)

@@ -31,7 +31,7 @@ def as_list(results: Any) -> list[Tensor]:
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def _launch(*arguments: Any) -> list[Tensor]:
+def launch(*arguments: Any) -> list[Tensor]:
     return as_list(_core.matmul(*_recipe.to_arguments(*arguments)))
 
 
@@ -59,6 +59,11 @@ def _shapes(
     return [a.new_empty(result.shape, dtype=result.dtype) for result in results]
 
 
+def config_for_gradients(text: str) -> _config.Config | None:
+    given = _config.from_text(text)
+    return given and dataclasses.replace(given, **_FOR_ONE_SHAPE)
+
+
 def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     a, bs, arrays, ctx.recipe, ctx.numbers, ctx.out_dtype, config, device = inputs
     if what := obstacle(a, bs[0], ctx.recipe, ctx.out_dtype):
@@ -66,9 +71,7 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
             f"an argument requires grad, and {what} has no gradient. "
             "Call Kukri under torch.no_grad(), or apply that step to the result in torch."
         )
-    given = _config.from_text(config)
-    kept = given and dataclasses.replace(given, **_FOR_ONE_SHAPE)
-    ctx.multiply = functools.partial(kukri.matmul, config=kept, device=device)
+    ctx.multiply = functools.partial(kukri.matmul, config=config_for_gradients(config), device=device)
     ctx.b_count = len(bs)
     ctx.save_for_backward(a, *bs, *arrays)
     ctx.set_materialize_grads(False)
@@ -77,6 +80,7 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
 def _is_one_sum(recipe: str) -> bool:
     """Whether the one result is a sum in which each product and array is a term, once."""
     steps, results, _ = _recipe.parse(recipe)
+    steps = steps[: max(results) + 1]
     uses = sorted([*results, *(index for step in steps for index in step.inputs)])
     operations = [step.operation for step in steps]
     return (
@@ -88,10 +92,17 @@ def _is_one_sum(recipe: str) -> bool:
 
 
 def through_epilogue(
-    ctx: Any, a: Tensor, bs: list[Tensor], arrays: list[Tensor], gradients: Sequence[Tensor | None]
+    ctx: Any,
+    a: Tensor,
+    bs: list[Tensor],
+    arrays: list[Tensor],
+    gradients: Sequence[Tensor | None],
+    unfused: Unfused | None = None,
 ) -> list[Tensor | None]:
     """The gradient of each product, and then of each array."""
-    if _is_one_sum(ctx.recipe) and len(bs) == 1 and gradients[0] is not None:
+    # A grouped product's arrays have no gradient from rows outside the groups.
+    is_direct = unfused is None or not any(x.requires_grad for x in arrays)
+    if is_direct and _is_one_sum(ctx.recipe) and len(bs) == 1 and gradients[0] is not None:
         whole = gradients[0]
         return [whole, *(_sum_to(whole, x) if x.requires_grad else None for x in arrays)]
     # Computing the products again costs little more than storing them unrounded and reading them back.
@@ -100,7 +111,7 @@ def through_epilogue(
     with torch.enable_grad():
         # Views have no other uses, so no path from one input to another is counted twice.
         inputs = [x.view_as(x) for x in (*(product.requires_grad_() for product in products), *arrays)]
-        results = Unfused(a, bs[0]).results(
+        results = (unfused or Unfused(a, bs[0])).results(
             ctx.recipe, inputs[: len(bs)], inputs[len(bs) :], ctx.numbers, ctx.out_dtype
         )
     given = {i: gradient for i, gradient in enumerate(gradients) if gradient is not None}
@@ -166,15 +177,22 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
         found = through_epilogue(ctx, a, bs, arrays, gradients)
         pairs = [_through_product(a, b, found[i], ctx.multiply) for i, b in enumerate(bs)]
+    return all_gradients(ctx, pairs, found[len(bs) :])
+
+
+def all_gradients(
+    ctx: Any, pairs: Sequence[tuple[Tensor | None, Tensor | None]], for_arrays: list[Tensor | None]
+) -> tuple[Any, ...]:
+    """One for each of `PARAMETERS`, from those of a and of each b in their product."""
     terms = [for_a for for_a, _ in pairs if for_a is not None]
     for_a = functools.reduce(torch.add, terms) if terms else None
     # torch takes an empty list for one of tensors, and wants a list of gradients for it.
     for_numbers: list[None] | None = None if ctx.numbers else []
-    return for_a, [for_b for _, for_b in pairs], found[len(bs) :], None, for_numbers, None, None, None
+    return for_a, [for_b for _, for_b in pairs], for_arrays, None, for_numbers, None, None, None
 
 
 matmul = torch.library.custom_op(
-    "kukri::matmul", _launch, mutates_args=(), schema=f"({PARAMETERS}) -> Tensor[]"
+    "kukri::matmul", launch, mutates_args=(), schema=f"({PARAMETERS}) -> Tensor[]"
 )
 matmul.register_fake(_shapes)
 matmul.register_autograd(_backward, setup_context=save)

@@ -98,6 +98,7 @@ class Unfused:
         arrays: Sequence[Tensor],
         numbers: Sequence[_recipe.Number],
         out_dtype: torch.dtype | None,
+        /,
     ) -> list[Tensor]:
         steps, indices, _ = _recipe.parse(recipe)
         scalars = [self._scalar(number) for number in numbers]
@@ -150,6 +151,8 @@ class Unfused:
                 x, dtype = inputs[0], to_dtype(step.detail, "dtype")
                 scales = a.new_empty((*x.shape[:-1], (x.shape[-1] + 127) // 128), dtype=torch.float32)
                 return a.new_empty(x.shape, dtype=dtype), scales
+            case "per_group":
+                raise ValueError("per_group is for grouped products, and this one has no offsets.")
             case "add_scaled":
                 return _add_scaled(*inputs)
             case "imag" if not inputs[0].is_complex():
@@ -170,7 +173,11 @@ def _keeps_gradient(dtype: torch.dtype) -> bool:
 def obstacle(a: Tensor, b: Tensor, recipe: str, out_dtype: torch.dtype | None) -> str | None:
     """What in a call has no gradient."""
     steps, _, named = _recipe.parse(recipe)
-    if named or not _keeps_gradient(a.dtype) or not _keeps_gradient(b.dtype):
+    if (
+        any(name not in _recipe.INDICES for name in named)
+        or not _keeps_gradient(a.dtype)
+        or not _keeps_gradient(b.dtype)
+    ):
         return "a product of 8-bit, packed or scaled operands"
     if out_dtype is not None and not _keeps_gradient(out_dtype):
         return f"out_dtype = {out_dtype}"

@@ -4,6 +4,7 @@
 
 #include "kukri/kernel/epilogue/node.hpp"
 #include "kukri/kernel/epilogue/reducers.hpp"
+#include "kukri/kernel/grouped/launch.hpp"
 
 namespace kukri {
 
@@ -42,13 +43,22 @@ class ReductionNode : public Node<shape, slot> {
   }
 
   KUKRI_DEVICE static State* partials(const Site& site, int tile, int tiles, int outputs) {
+    const int matrix = shape.grouped && !site.arguments.group->launch.counted ? 0 : site.batch;
     return static_cast<State*>(Node<shape, slot>::operand(site).data) +
-           (int64_t{site.batch} * tiles + tile) * outputs;
+           (int64_t{matrix} * tiles + tile) * outputs;
+  }
+
+  /// The extents that the states are laid out by.
+  KUKRI_DEVICE static int frame_rows(const Site& site) {
+    return shape.grouped ? site.arguments.group->launch.frame_rows : site.rows();
+  }
+  KUKRI_DEVICE static int frame_columns(const Site& site) {
+    return shape.grouped ? site.arguments.group->launch.frame_columns : site.columns();
   }
 
   /// A cluster may have blocks whose tiles lie wholly outside.
-  KUKRI_DEVICE static int tiles_m(const Site& site) { return ceil_div(site.rows(), shape.rows); }
-  KUKRI_DEVICE static int tiles_n(const Site& site) { return ceil_div(site.columns(), shape.columns); }
+  KUKRI_DEVICE static int tiles_m(const Site& site) { return ceil_div(frame_rows(site), shape.rows); }
+  KUKRI_DEVICE static int tiles_n(const Site& site) { return ceil_div(frame_columns(site), shape.columns); }
   KUKRI_DEVICE static bool inside(const Site& site) {
     return site.tile_m < tiles_m(site) && site.tile_n < tiles_n(site);
   }
@@ -96,7 +106,7 @@ class RowReduction : public ReductionNode<Reducer, shape, slot> {
       state = merge_lanes<Reducer, 1, Patch<>::lanes_in_row>(state);
       const int row = this->row_of(site, at.row_block, Patch<>::value_at(half, 0));
       if (arch::lane_index() % Patch<>::lanes_in_row == 0 && row < site.rows() && this->inside(site)) {
-        this->partials(site, site.tile_n, this->tiles_n(site), site.rows())[row] = state;
+        this->partials(site, site.tile_n, this->tiles_n(site), this->frame_rows(site))[row] = state;
       }
     }
   }
@@ -139,7 +149,8 @@ class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
   }
 
   KUKRI_DEVICE void end(const Site& site) {
-    State* to = this->partials(site, site.tile_m, this->tiles_m(site), site.columns()) + site.column;
+    State* to =
+        this->partials(site, site.tile_m, this->tiles_m(site), this->frame_columns(site)) + site.column;
     this->template meet<shape.columns>(site, to, lesser(site.columns() - site.column, int{shape.columns}));
   }
 

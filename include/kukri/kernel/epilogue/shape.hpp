@@ -15,6 +15,7 @@ struct EpilogueShape {
   int span = 16;          ///< Columns that the graph sees at once.
   int batch_rank = 0;
   int piece_row_bytes = 128;  ///< Narrower pieces reach memory more slowly, but leave more room for stages.
+  bool grouped = false;       ///< The result's rows end with each group, and not with the array.
 
   KUKRI_HOST_DEVICE constexpr int row_blocks() const { return rows / 16 / team_warps; }
   KUKRI_HOST_DEVICE constexpr int warps() const { return team_warps * teams; }

@@ -50,6 +50,9 @@ class TmaStore : public StagingNode<T, shape, slot, transposed> {
         // Orders every lane's writes before TMA's reads.
         arch::fence_async_proxy();
         arch::sync_warp();
+        if constexpr (shape.grouped) {
+          if (wrote_group_end(site, piece, buffer)) return;
+        }
         if (arch::elect_one())
           tma_store(Base::tensor_map(site, piece), Base::coordinates(site, piece), buffer);
       });
@@ -57,6 +60,24 @@ class TmaStore : public StagingNode<T, shape, slot, transposed> {
   }
 
  private:
+  /// TMA would write on into the next group, so the lanes write a piece that passes the end of its own.
+  template <TileFormat format>
+  KUKRI_DEVICE static bool wrote_group_end(const Site& site, int piece, const SharedTile<T, format>& buffer) {
+    constexpr int chunk_columns = sizeof(Chunk) / sizeof(T), row_chunks = format.columns / chunk_columns;
+    GlobalMatrix<T> rest =
+        Base::template matrix<T>(site).from(Base::first_row(site, piece), Base::first_column(site, piece));
+    if (transposed) rest = rest.transposed();
+    if (rest.rows >= format.rows) return false;
+    KUKRI_NO_UNROLL
+    for (int i = arch::lane_index(); i < rest.rows * row_chunks; i += 32) {
+      const int row = uint32_t(i) / row_chunks, column = uint32_t(i) % row_chunks * chunk_columns;
+      if (column < rest.columns)
+        *reinterpret_cast<Chunk*>(rest.data + row * rest.row_stride + column) = buffer.chunk(row, column);
+    }
+    if (arch::elect_one()) arch::tma_store_commit();  // An empty group keeps the buffers' turns.
+    return true;
+  }
+
   int first_buffer_;
 };
 
