@@ -31,7 +31,7 @@ def _positive(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
-    names = [*FAMILIES, "kernels", "models", "latency"]
+    names = [*FAMILIES, "kernels", "models", "latency", "packing"]
     parser.add_argument("families", nargs="+", choices=names, metavar="FAMILY", help=", ".join(names))
 
     add = parser.add_argument_group("cases").add_argument
@@ -124,6 +124,14 @@ def _latency(options: argparse.Namespace, record: dict[str, Any]) -> None:
         _save(record, options.json)
 
 
+def _packing(record: dict[str, Any]) -> None:
+    from bench import narrow
+
+    for name, value, target in narrow.packing_figures():
+        print(f"{name:<54}{report.verdict(value, target, most=True)}", flush=True)
+        record.setdefault("packing", {})[name] = value
+
+
 def main() -> int:
     options = _parser().parse_args()
     families = dict.fromkeys(name for name in options.families if name in FAMILIES)
@@ -141,6 +149,9 @@ def main() -> int:
             sys.exit(f"The benchmark needs a GPU and torch for CUDA, and could not start. {error}")
         if "latency" in options.families:
             _latency(options, record)
+        if "packing" in options.families:
+            _packing(record)
+            _save(record, options.json)
         for name in sorted({"kernels", "models"} & set(options.families)):
             sound &= importlib.import_module(f"bench.{name}").report(_settings(options), record)
             _save(record, options.json)

@@ -21,6 +21,7 @@ class Family:
     precision: str | None = None
     arch: str | None = None
     shapes_of: str | None = None  # The family whose cases it shares.
+    kind: str = "plain"  # Or "narrow" or "grouped", which make their own arrays.
 
 
 FAMILIES = {
@@ -35,11 +36,22 @@ FAMILIES = {
     # The large shapes with a bias and an activation, which may cost 3%.
     "activation": Family("plain product", None, 1 / 1.03),
     "fp32": Family("cuBLASLt", 2.0, 1.2, dtype="float32"),
+    "complex64": Family("cuBLASLt", 2.0, 1.2, dtype="complex64"),
     "fma": Family("cuBLASLt", 0.95, 0.90, dtype="float32", precision="fma", shapes_of="fp32"),
     "tf32": Family("cuBLASLt", 1.10, 0.97, dtype="float32", precision="tf32"),
     "fp64": Family("cuBLASLt", 1.00, 0.95, dtype="float64"),
     "fp32-small": Family("torch.mm", None, 1.0, dtype="float32"),
     "sm80": Family("cuBLASLt", 0.60, 0.55, arch="sm80", shapes_of="large"),
+    "fp8-tensor": Family("torch._scaled_mm", 1.05, 0.97, kind="narrow"),
+    "fp8-row": Family("torch._scaled_mm", 1.25, 1.00, kind="narrow"),
+    "fp8-block": Family("torch._scaled_mm", 1.30, 1.05, kind="narrow"),
+    "int8": Family("torch._int_mm", 1.6, 1.05, kind="narrow"),
+    "int4-decode": Family("cuBLASLt", 3.0, 2.4, kind="narrow"),
+    "int4-batch": Family("cuBLASLt", 1.4, 0.95, kind="narrow"),
+    "sparse": Family("cuSPARSELt", 1.2, 1.0, kind="narrow"),
+    "grouped": Family("torch._grouped_mm", 1.2, 1.05, kind="grouped"),
+    "grouped-decode": Family("torch._grouped_mm", None, 1.0, kind="grouped"),
+    "grouped-limit": Family("reading the weights", None, 0.9, kind="grouped", shapes_of="grouped-decode"),
     "conv": Family("cuDNN", 1.10, 0.95),
     "conv-stem": Family("cuDNN", 3.0, 2.0),
     "conv-grouped": Family("cuDNN", 2.0, 1.2),
@@ -67,6 +79,8 @@ class Case:
     a_m_major: bool = False
     b_n_major: bool = False
     epilogue: str | None = None
+    groups: int = 0  # M is then the total of their rows.
+    gradient: str | None = None  # Of a grouped product: "dgrad" or "wgrad".
     layer: Layer | None = None  # A convolution, which then stands in for all the above.
 
     @staticmethod
@@ -79,6 +93,10 @@ class Case:
         for word in words:
             if word.startswith("batch="):
                 case = dataclasses.replace(case, batch=int(word.removeprefix("batch=")))
+            elif word.startswith("groups="):
+                case = dataclasses.replace(case, groups=int(word.removeprefix("groups=")))
+            elif word in ("dgrad", "wgrad"):
+                case = dataclasses.replace(case, gradient=word)
             elif word == "a=m-major":
                 case = dataclasses.replace(case, a_m_major=True)
             elif word == "b=n-major":
@@ -93,6 +111,8 @@ class Case:
         words = {
             f"{self.m}x{self.n}x{self.k}": True,
             f"batch={self.batch}": self.batch > 1,
+            f"groups={self.groups}": self.groups > 0,
+            str(self.gradient): self.gradient is not None,
             "a=m-major": self.a_m_major,
             "b=n-major": self.b_n_major,
             str(self.epilogue): self.epilogue is not None,
@@ -135,7 +155,9 @@ def _similar_case(model: Case, generator: random.Random) -> Case:
         return dataclasses.replace(model, layer=model.layer.similar(generator))
 
     def move(extent: int) -> int:
-        unit = min(extent & -extent, 64)
+        if extent == 1:
+            return 1
+        unit = min(extent & -extent, 128 if FAMILIES[model.family].kind == "narrow" else 64)
         multiple = max(1, round(extent / unit * 1.5 ** generator.uniform(-1, 1)))
         return unit * (multiple | 1 if unit < 8 else multiple)
 

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 import kukri
-from bench import convolutions, cublaslt
+from bench import convolutions, cublaslt, grouped, narrow
 from bench.cases import FAMILIES, Case
 from bench.settings import Settings
 from bench.timing import Contender
-from bench.workload import Arrays, Workload
+from bench.workload import Arrays, Pool, Workload
+
+_WORKLOADS = {"plain": Workload, "narrow": narrow.NarrowWorkload, "grouped": grouped.GroupedWorkload}
+
+
+def make_workload(case: Case, pool: Pool, most_sets: int) -> Workload:
+    return _WORKLOADS[FAMILIES[case.family].kind](case, pool, most_sets)
 
 
 def kukri_call(workload: Workload, config: kukri.Config | None = None) -> Contender:
-    layer = workload.case.layer
-    function: Callable[..., object] = (
-        functools.partial(convolutions.in_kukri, layer) if layer else kukri.matmul
-    )
+    function = workload.function()
 
     def run(arrays: Arrays) -> Sequence[Tensor]:
         function(**workload.kukri_arguments(arrays, config))
@@ -63,6 +66,8 @@ def variants(peer: str, workload: Workload, settings: Settings) -> dict[str, Con
     """The peer's ways to run a case, by name. The fastest stands for it."""
     if layer := workload.case.layer:
         return {peer: lambda arrays: (convolutions.in_torch(layer, arrays.a, arrays.b, arrays.out[0]),)}
+    if own := (narrow.PEERS | grouped.PEERS).get(peer):
+        return own(workload)
     if peer == "cuBLASLt":
         product = cublaslt.Product(workload.case)
         return {

@@ -24,7 +24,8 @@ def _gradient_shape(layer: Layer) -> dict[str, Any]:
 
 
 def describe(layer: Layer, a: Tensor, b: Tensor, **options: Any) -> kukri.Call:
-    return kukri.describe_conv(a, b, **_gradient_shape(layer), **(layer.geometry() | options))
+    arguments: dict[str, Any] = _gradient_shape(layer) | layer.geometry() | options
+    return kukri.describe_conv(a, b, **arguments)
 
 
 def in_kukri(layer: Layer, a: Tensor, b: Tensor, **options: Any) -> None:

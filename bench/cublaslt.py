@@ -15,7 +15,7 @@ CANDIDATES = 8
 WORKSPACE_BYTES = 64 << 20
 
 # From cublasLt.h, cublas_api.h and library_types.h.
-_TYPES = {"float32": 0, "float64": 1, "bfloat16": 14}
+_TYPES = {"float32": 0, "float64": 1, "complex64": 4, "bfloat16": 14}
 _COMPUTE_32F = 68
 _COMPUTE_64F = 70
 _COMPUTE_32F_FAST_TF32 = 77
@@ -81,8 +81,9 @@ class Product:
         compute = (
             _COMPUTE_32F_FAST_TF32 if family.precision == "tf32" else _COMPUTE_64F if wide else _COMPUTE_32F
         )
-        self._scalar = c_double if wide else c_float
-        self._operation = _create("MatmulDesc", compute, _TYPES["float64" if wide else "float32"])
+        self._scalar = (c_double if wide else c_float) * 2  # With room for an imaginary part.
+        scalar_type = "float32" if family.dtype == "bfloat16" else family.dtype
+        self._operation = _create("MatmulDesc", compute, _TYPES[scalar_type])
         layout = functools.partial(_layout, family.dtype)
         _set("MatmulDesc", self._operation, _MATMUL_DESC_TRANSA, c_int(not case.b_n_major))
         _set("MatmulDesc", self._operation, _MATMUL_DESC_TRANSB, c_int(case.a_m_major))

@@ -1,4 +1,4 @@
-"""A convolution's case, written as in shapes.tsv: "fprop n=128 c=64 hw=56 k=64 filter=3 stride=1 groups=1"."""
+"""A convolution's case, as in shapes.tsv: "fprop n=128 c=64 hw=56 k=64 filter=3 stride=1 groups=1"."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Layer:
         return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (x, y, w)}[self.direction]
 
     def similar(self, generator: random.Random) -> Layer:
-        """Batch, extent and channels move by up to 1.5 times. Groups keep their width, and a stem its inputs."""
+        """Batch, extent and channels move by up to 1.5 times, but for a group's and a stem's inputs."""
 
         def move(value: int, unit: int = 1) -> int:
             return unit * max(1, round(value / unit * 1.5 ** generator.uniform(-1, 1)))

@@ -37,9 +37,7 @@ class Measurement:
         self._workload = workload
         self._settings = settings
         self._first = workload.sets[0]
-        self._reference = Reference(
-            self._first, workload.case.epilogue, workload.family.precision, workload.case.layer
-        )
+        self._reference = workload.reference()
         self._graphs: dict[str, Graph] = {}
         self._result = Result(workload.case.family, str(workload.case))
 
@@ -85,8 +83,9 @@ class Measurement:
 
     def _check_and_capture(self, contender: Contender, reference: Reference | None = None) -> Graph:
         for out in self._first.out:
-            out.fill_(math.nan if out.is_floating_point() else -1)
-        (reference or self._reference).check(contender(self._first))
+            out.fill_(math.nan if out.is_floating_point() or out.is_complex() else -1)
+        if results := contender(self._first):
+            (reference or self._reference).check(results)
         return self._capture(contender)
 
     def _plan(self, config: kukri.Config | None) -> Swept:

@@ -171,7 +171,8 @@ def report(settings: Settings, record: dict[str, Any]) -> bool:
     rows: list[Row] = record.setdefault("models", [])
     decoders = [functools.partial(_llama, batch) for batch in (1, 16)]
     vision = [functools.partial(_vision, *goal) for goal in (("resnet50", 1.05), ("convnext_tiny", 1.15))]
-    for measure in (_gpt2, *decoders, *vision):
+    measures: list[Callable[[Settings], Row]] = [_gpt2, *decoders, *vision]
+    for measure in measures:
         row = measure(settings)
         ratio = verdict(row.torch_ms / row.kukri_ms, row.target)
         failure = "" if row.error <= row.most_error else "  FAILED to match torch"

@@ -21,7 +21,9 @@ def compile_kukri(cases: Sequence[Case], settings: Settings) -> int:
     """Returns the number of kernels. What fails here fails again, and is reported, with its case."""
     calls = []
     for case in cases:
-        workload = Workload(case, Pool("meta"), most_sets=1)
+        # Quantising needs real arrays.
+        pool = Pool("cuda" if FAMILIES[case.family].kind == "narrow" else "meta")
+        workload = contenders.make_workload(case, pool, most_sets=1)
         arrays = workload.sets[0]
         if FAMILIES[case.family].peer == "plain product":
             calls.append(kukri.describe(arrays.a, arrays.b))

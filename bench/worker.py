@@ -10,9 +10,10 @@ import torch
 
 from bench import prepare
 from bench.cases import Case
+from bench.contenders import make_workload
 from bench.measure import Measurement
 from bench.settings import Settings
-from bench.workload import Pool, Workload
+from bench.workload import Pool
 
 
 def describe_machine() -> dict[str, object]:
@@ -35,7 +36,7 @@ def measure_cases(pipe: Connection, cases: Sequence[Case], settings: Settings, c
         pool = Pool("cuda")
         pipe.send(machine)
         for case in cases:
-            pipe.send(Measurement(Workload(case, pool, settings.max_calls), settings).run())
+            pipe.send(Measurement(make_workload(case, pool, settings.max_calls), settings).run())
             # Nothing else frees the pools of finished graphs, but allocating again takes time.
             if torch.cuda.memory_reserved() > torch.cuda.get_device_properties().total_memory / 4:
                 torch.cuda.empty_cache()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,7 +23,13 @@ ROTATED_BYTES = 200e6
 _MOST_TRAFFIC = 8e9  # About 3 ms of it. Outputs this large push a few inputs out of L2 by themselves.
 _ALIGNMENT = 256  # In elements: the 512 bytes that torch's allocator gives.
 # Peers round to bf16 up to three times, and TF32 has eleven bits.
-_TOLERANCES = {torch.bfloat16: 2**-6, torch.float32: 2**-14, "tf32": 2**-7, torch.float64: 2**-40}
+_TOLERANCES = {
+    torch.bfloat16: 2**-6,
+    torch.float32: 2**-14,
+    torch.complex64: 2**-14,
+    "tf32": 2**-7,
+    torch.float64: 2**-40,
+}
 
 
 def _footprint(shape: tuple[int, ...]) -> int:
@@ -124,6 +130,15 @@ class Workload:
             arguments["epilogue"] = lambda *products: self.epilogue.in_kukri(*products, *arrays.operands)
         return arguments
 
+    def function(self) -> Callable[..., object]:
+        """Kukri's, which takes those arguments."""
+        layer = self.case.layer
+        return functools.partial(convolutions.in_kukri, layer) if layer else kukri.matmul
+
+    def reference(self) -> Reference:
+        """For the first set."""
+        return Reference(self.sets[0], self.case.epilogue, self.family.precision, self.case.layer)
+
     def describe(self, arrays: Arrays, config: kukri.Config | None = None) -> kukri.Call:
         arguments = self.kukri_arguments(arrays, config)
         layer = self.case.layer
@@ -149,17 +164,20 @@ class Reference:
         epilogue_name: str | None,
         precision: str | None = None,
         layer: Layer | None = None,
+        product: Tensor | None = None,
     ) -> None:
         epilogue = EPILOGUES[epilogue_name]
         a, b = arrays.a, arrays.b
+        operands = arrays.operands if product is None else ()
         if layer:
             product = convolutions.in_torch(layer, a.float(), b.float(), arrays.out[0].float())
-        else:
-            product = _product_in_fp32(a, b) if a.dtype == torch.bfloat16 else a.double() @ b.double()
+        elif product is None:
+            wide = torch.promote_types(a.dtype, torch.float64)
+            product = _product_in_fp32(a, b) if a.dtype == torch.bfloat16 else a.to(wide) @ b.to(wide)
         tolerance = _TOLERANCES["tf32" if precision == "tf32" else a.dtype]
-        self._ranked = epilogue.ranks(product, *arrays.operands) if epilogue.ranks else None
-        self._expected = self._as_values(epilogue.in_torch(product, *arrays.operands))
-        self._allowed = [tolerance * (x.abs() + x.square().mean().sqrt()) for x in self._expected]
+        self._ranked = epilogue.ranks(product, *operands) if epilogue.ranks else None
+        self._expected = self._as_values(epilogue.in_torch(product, *operands))
+        self._allowed = [tolerance * (x.abs() + x.abs().square().mean().sqrt()) for x in self._expected]
 
     def _as_values(self, results: Sequence[Tensor]) -> Sequence[Tensor]:
         """Near ties may go either way, so an index is judged by the value that it chose."""
@@ -174,7 +192,7 @@ class Reference:
         for got, expected, allowed in zip(
             self._as_values(results), self._expected, self._allowed, strict=True
         ):
-            right = (got - expected).abs_() <= allowed
+            right = (got - expected).abs() <= allowed
             if not right.all():
                 first = torch.unravel_index(right.flatten().byte().argmin(), right.shape)
                 raise ArithmeticError(

@@ -47,4 +47,5 @@ if __name__ == "__main__":
     device = "cuda" if torch.cuda.device_count() >= processes else "cpu"
     distributed.init_process_group("nccl" if device == "cuda" else "gloo")
     main(device, processes)
+    distributed.barrier()  # gloo's threads must let go of their tensors before Python shuts down.
     distributed.destroy_process_group()

@@ -15,10 +15,8 @@ namespace kukri::python {
 namespace {
 
 void warn(const std::string& message) {
-  constexpr int caller_of_the_package = 2;
   const nb::gil_scoped_acquire gil;
-  if (PyErr_WarnEx(PyExc_RuntimeWarning, message.c_str(), caller_of_the_package) < 0)
-    nb::raise_python_error();
+  nb::module_::import_("kukri._arrays").attr("warn")(message);
 }
 
 /// Arguments are bytes, because a path need not be text.

@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import math
 import sys
+import warnings
 from typing import Any, Protocol, TypeAlias
 
 Array: TypeAlias = Any
@@ -248,3 +249,11 @@ def dtype_name(dtype: object) -> str | None:
         return str(dtype).removeprefix("torch.")
     name: str | None = getattr(dtype, "name", None)
     return name
+
+
+def warn(message: str) -> None:
+    """Blames the nearest caller outside the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "kukri":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from kukri import _core
-from kukri._arrays import Array, NeedsGradient
+from kukri._arrays import Array
 from kukri._config import Config, with_precision
 from kukri._conv_problem import PerAxis, Problem, along, integers, make_problem
-from kukri._matmul import Epilogue, torch_must_see
+from kukri._matmul import Epilogue, dispatch
 
 
 def _read(
@@ -58,23 +57,7 @@ def _read(
 
 def run(problem: Problem, arguments: tuple[Any, ...]) -> Any:
     """`arguments` are those of the bindings' matmul."""
-    a, b = arguments[:2]
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(a, torch.Tensor):
-        jax = sys.modules.get("jax")
-        if jax is not None and isinstance(a, jax.Array):
-            from kukri._jax import matmul as in_jax
-
-            return in_jax(*arguments, problem=problem)  # type: ignore[misc]
-        return _core.convolution.run(problem, *arguments)
-    if not torch_must_see(torch, a, b):
-        try:
-            return _core.convolution.run(problem, *arguments)
-        except NeedsGradient:
-            pass  # Only tracing the epilogue shows that one of its operands wants a gradient.
-    from kukri.torch._call import matmul as in_torch
-
-    return in_torch(*arguments, problem=problem)  # type: ignore[misc]
+    return dispatch(arguments, problem)
 
 
 def conv(

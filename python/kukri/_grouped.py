@@ -9,6 +9,9 @@ from kukri import _core
 from kukri._arrays import Array, NeedsGradient
 from kukri._matmul import dispatch, in_order, torch_must_see
 
+_UNORIENTED = {"out_dtype", "alpha", "precision", "device"}
+"""The options that mean the same for the transposed product."""
+
 
 def grouped_matmul(
     a: Array | list[Array],
@@ -25,6 +28,7 @@ def grouped_matmul(
     | rows×K   | G×K×N  | rows×N   | each group's end, as for torch._grouped_mm |
     | M×rows   | rows×N | G×M×N    | the same, along K: a weight's gradient     |
     | G×room×K | G×K×N  | G×room×N | how many of each group's rows count        |
+    | G×M×K    | K×cols | M×cols   | each group's end; no epilogue, scale or out |
     | a list   | a list | a list   | none: independent matrices of any shapes   |
 
     Rows outside the groups enter no reduction. They are zero in a new result, and untouched in `out`.
@@ -49,6 +53,13 @@ def grouped_matmul(
         return _run_list(arguments)
     if offsets is None:
         raise ValueError("offsets is missing. Give each group's end, or for equal groups call matmul.")
+    if (
+        getattr(a, "ndim", 0) == 3
+        and getattr(b, "ndim", 0) == 2
+        and gather is None
+        and options.keys() <= _UNORIENTED
+    ):
+        return grouped_matmul(b.T, a.swapaxes(1, 2), offsets, **options).T
     return dispatch((*arguments, (offsets, gather, False)))
 
 
@@ -75,7 +86,7 @@ def _run_list(arguments: tuple[Any, ...]) -> list[Array]:
 def take_group_status(like: Array) -> str | None:
     """What grouped products had to clamp since the last look: "offsets", "gather" or None.
 
-    It covers the current stream on the GPU of `like`, and all of that GPU's graphs. It does not wait for them, so
-    synchronise first to be sure. Host arrays are checked before they run, so have no status.
+    It covers the current stream on the GPU of `like`, and all of that GPU's graphs. It does not wait, so
+    synchronise first to be sure. Host arrays are checked before they run, and have no status.
     """
     return _core.take_group_status(like) or None

@@ -82,6 +82,7 @@ def matmul(
     scale_a: Any,
     scale_b: Any,
     groups: _recipe.Groups | None = None,
+    *,
     problem: Problem | None = None,
 ) -> Any:
     if out is not None:

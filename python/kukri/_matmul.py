@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from kukri import _core
 from kukri._arrays import Array, NeedsGradient
 from kukri._config import Config, with_precision
+from kukri._conv_problem import Problem
 
 Epilogue: TypeAlias = Callable[..., _core.Expr | Sequence[_core.Expr]]
 
@@ -82,25 +83,25 @@ def matmul(
     return dispatch((a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b))
 
 
-def dispatch(arguments: tuple[Any, ...]) -> Any:
+def dispatch(arguments: tuple[Any, ...], problem: Problem | None = None) -> Any:
     """Takes the arguments of the bindings' matmul there, by way of the framework if that must see them."""
     a, b = arguments[:2]
     torch = sys.modules.get("torch")
-    if torch is None or not isinstance(a, torch.Tensor):
-        jax = sys.modules.get("jax")
-        if jax is not None and isinstance(a, jax.Array):
-            from kukri._jax import matmul as jax_matmul
+    is_torch = torch is not None and isinstance(a, torch.Tensor)
+    if not is_torch and (jax := sys.modules.get("jax")) is not None and isinstance(a, jax.Array):
+        from kukri._jax import matmul as in_jax
 
-            return jax_matmul(*arguments)
-        return _core.matmul(*arguments)
-    if not torch_must_see(torch, a, b):
+        return in_jax(*arguments, problem=problem)
+    if not is_torch or not torch_must_see(torch, a, b):
         try:
-            return _core.matmul(*arguments)
+            return _core.matmul(*arguments) if problem is None else _core.convolution.run(problem, *arguments)
         except NeedsGradient:
-            pass  # Only tracing the epilogue shows that one of its operands wants a gradient.
-    from kukri.torch._call import matmul as torch_matmul
+            # Only tracing the epilogue shows that one of its operands wants a gradient.
+            if not is_torch:
+                raise
+    from kukri.torch._call import matmul as in_torch
 
-    return torch_matmul(*arguments)
+    return in_torch(*arguments, problem=problem)
 
 
 _DEFAULTS = dict(matmul.__kwdefaults__ or {})
@@ -125,7 +126,7 @@ def describe(
     gather: Array | None = None,
     **options: Any,
 ) -> _core.Call:
-    """Takes the arguments of `matmul`, or with `offsets` of `grouped_matmul`, and gives a call that `compile` takes.
+    """The call that `compile` takes, from the arguments of `matmul`, or with `offsets` of `grouped_matmul`.
 
     No element is read, so torch's meta tensors will do.
     """

@@ -205,7 +205,7 @@ def record(
     epilogue: Any,
     shape: Shape | None = None,
 ) -> list[Symbol]:
-    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`. Any but a plain product gives its `shape`."""
+    """The results of epilogue(alpha·a·b + beta·c), for a `Recipe`. `shape` is for other operations."""
     if len(bs) not in (1, 2):
         raise ValueError(f"b is a tuple of {len(bs)} arrays, but must be one array or a tuple of two.")
     if c is None and beta is not None and not (isinstance(beta, (int, float)) and beta == 0):

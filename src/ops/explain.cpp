@@ -116,6 +116,8 @@ Explanation explain(const Gemm& call) {
                 problem.grouping         ? ", in " + plan::grouping_text(problem.grouping)
                 : problem.batch_rank > 0 ? format(", {} times", problem.batches())
                                          : "");
+  if (outlook.panels > 1)
+    text += format("  as       the first of {} panels, which run in turn\n", outlook.panels);
   if (problem.convolution) text += format("  for      {}\n", plan::convolution_text(problem));
   text += format("device     {}, {} SMs{}\n", outlook.spec.name, outlook.spec.sms,
                  outlook.device == nullptr ? " (assumed: there is no GPU here)" : "");

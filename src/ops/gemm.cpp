@@ -9,6 +9,7 @@
 #include "base/trace.hpp"
 #include "ops/grouped/checks.hpp"
 #include "ops/overlap.hpp"
+#include "ops/panels.hpp"
 #include "ops/placement.hpp"
 #include "ops/programs.hpp"
 
@@ -50,8 +51,14 @@ void allow_fallback(const plan::Problem& problem) {
 }
 
 void run(device::Device& device, const ops::Call& call, const Options& options, bool staged) {
-  const auto program = ops::program_for(device, ops::describe(call, device.spec()), options.config);
-  const int64_t bytes = program->workspace_bytes();
+  const std::vector<ops::Call> panels = ops::panels_of(call, device.spec(), options.config);
+  const std::span calls = panels.empty() ? std::span(&call, 1) : std::span(panels);
+  std::vector<std::shared_ptr<const ops::Program>> programs;
+  int64_t bytes = 0;
+  for (const ops::Call& each : calls) {
+    programs.push_back(ops::program_for(device, ops::describe(each, device.spec()), options.config));
+    bytes = std::max(bytes, programs.back()->workspace_bytes());
+  }
   const Workspace& given = options.workspace;
   device::Buffer own;
   void* workspace = nullptr;
@@ -70,7 +77,7 @@ void run(device::Device& device, const ops::Call& call, const Options& options, 
     own = device.scratch(bytes, options.stream);
     workspace = own.data();
   }
-  program->run(call, workspace, options.stream);
+  for (size_t i = 0; i < calls.size(); ++i) programs[i]->run(calls[i], workspace, options.stream);
 }
 
 }  // namespace

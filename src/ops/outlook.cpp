@@ -1,6 +1,7 @@
 #include "ops/outlook.hpp"
 
 #include "ops/overlap.hpp"
+#include "ops/panels.hpp"
 #include "ops/placement.hpp"
 
 namespace kukri {
@@ -26,14 +27,25 @@ ops::Outlook::Outlook(const Gemm& gemm) : call(flatten(gemm)) {
     device = placement.fallback ? nullptr : &placement.device;
     spec = device != nullptr ? device->spec() : device::h100();
   }
+  if (const std::vector<Call> all = panels_of(call, spec, gemm.options.config); !all.empty()) {
+    call = all[0];
+    panels = static_cast<int>(all.size());
+  }
   problem = describe(call, spec);
 }
 
 int64_t workspace_bytes(const Gemm& call) {
   const ops::Call flat = ops::flatten(call);
   const device::Spec& spec = ops::place(flat, call.options.device).device.spec();
-  const plan::Problem problem = ops::describe(flat, spec);
-  return ops::lay_out_workspace(problem, ops::plan_for(problem, spec, call.options.config)).bytes;
+  std::vector<ops::Call> panels = ops::panels_of(flat, spec, call.options.config);
+  if (panels.empty()) panels.push_back(flat);
+  int64_t bytes = 0;
+  for (const ops::Call& panel : panels) {
+    const plan::Problem problem = ops::describe(panel, spec);
+    bytes = std::max(
+        bytes, ops::lay_out_workspace(problem, ops::plan_for(problem, spec, call.options.config)).bytes);
+  }
+  return bytes;
 }
 
 }  // namespace kukri

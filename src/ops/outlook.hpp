@@ -6,7 +6,8 @@
 namespace kukri::ops {
 
 struct Outlook {
-  Call call;
+  Call call;  ///< Or its first panel.
+  int panels = 1;
   plan::Problem problem;
   device::Device* device = nullptr;  ///< Null if the plan is for a GPU that is not here.
   device::Spec spec;

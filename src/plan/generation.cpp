@@ -90,7 +90,7 @@ Instructions instructions_for(const Problem& problem, const device::Spec& device
   const int generation = generation_for(device, config);
   const bool splits = gains_by_splitting(problem, device, config, generation);
   Atom atom = splits ? ampere : patch_atom_for(problem, generation);
-  const bool real_tf32 = atom == tf32 && problem.a_type() == DType::f32 && !problem.convolution;
+  const bool real_tf32 = atom == tf32 && problem.a_type() == DType::f32;
   if (generation == 90 && (atom == ampere || atom == integer || real_tf32)) atom = wgmma;
   if (atom != wgmma &&
       (config.consumers == Consumers::ping_pong || config.cluster.value_or(Cluster{}) != Cluster{})) {

@@ -15,8 +15,6 @@ namespace {
 using enum Action::Kind;
 using Form = Grouping::Form;
 
-/// A larger operand is read where it lies.
-constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
 /// Matrices past this much shared memory move directly, and leave the rest to the stages.
 constexpr int most_staging_bytes = 100 << 10;
 constexpr int most_multistage_staging_bytes = 33 << 10;
@@ -295,6 +293,10 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
   if (!kernel.instructions.splits && tile.k * bytes_of(problem.a_type()) % 128 != 0)
     return "K must be 64, 128, 192 or 256, or in TF32 any multiple of 32";
   if (converts_weights(problem) && !kernel.swapped) return "with this weight, N must be a multiple of 64";
+  for (const Side* side : {&kernel.rows, &kernel.columns}) {
+    if (side->run > 0 && !side->shape.format.k_major && side->shape.format.element_bytes != 2)
+      return "wgmma transposes 16-bit elements only";
+  }
   // Only TMA rounds to TF32. wgmma alone would truncate.
   if (problem.precision == Precision::tf32 && kernel.block.loads_by_threads())
     return "TF32 on wgmma needs operands that are aligned along K, or repack = true";

@@ -14,6 +14,9 @@
 
 namespace kukri::plan {
 
+/// An operand whose copy would be larger is read where it lies, or cut into panels.
+inline constexpr int64_t largest_copy_bytes = int64_t{1} << 30;
+
 /// What an epilogue does at one node, apart from its inputs.
 struct Action {
   enum class Kind : uint8_t {

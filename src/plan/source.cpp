@@ -192,12 +192,12 @@ std::string_view device_type(DType type) {
 }
 
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
-                          const std::string& function) {
+                          const std::string& function, int blocks_per_sm) {
   return {name, format(R"(#include <kukri/kernel/{}.hpp>
 using namespace kukri;
-extern "C" KUKRI_KERNEL({}, 4) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(launch); }}
+extern "C" KUKRI_KERNEL({}, {}) {}(const KUKRI_GRID_CONSTANT {} launch) {{ {}(launch); }}
 )",
-                       header, helper_threads, name, launch, function)};
+                       header, helper_threads, blocks_per_sm, name, launch, function)};
 }
 
 std::string types_name(const Problem& problem) {
@@ -290,7 +290,8 @@ jit::Source finish_source(const Problem& problem, const Step& reduction) {
                        "FinishLaunch",
                        format("finish_reduction<{}, {}, {}>", reducer(problem, reduction),
                               device_type(problem.arrays[reduction.index].type),
-                              reduction.along_batch ? 0 : problem.batch_rank));
+                              reduction.along_batch ? 0 : problem.batch_rank),
+                       state_bytes(problem, reduction) > 8 ? 3 : 4);
 }
 
 std::vector<jit::Source> group_sources(const Problem& problem) {

@@ -26,7 +26,7 @@ std::string_view device_type(DType type);
 
 /// A small kernel that passes its one parameter, a `launch`, to a `function` of the header.
 jit::Source helper_source(const std::string& name, std::string_view header, std::string_view launch,
-                          const std::string& function);
+                          const std::string& function, int blocks_per_sm = 4);
 
 /// All that a call launches.
 std::vector<jit::Source> sources_of(const Problem& problem, const Plan& plan);

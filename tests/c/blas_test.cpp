@@ -1,4 +1,6 @@
 // The C interface, through the shared library.
+#include <array>
+#include <complex>
 #include <thread>
 #include <vector>
 
@@ -80,6 +82,35 @@ TEST(Blas, TypedEntriesTakeScalarsOfTheirType) {
   check_typed_entry<double>(kukri_dgemm);
 }
 
+TEST(Blas, MultipliesThroughArraysOfPointers) {
+  const auto a = integers<float>(5), b = integers<float>(7);
+  auto c = integers<float>(3);
+  const float alpha = 2, beta = 3;
+  const std::array as{a.data(), a.data() + batch_stride}, bs{b.data(), b.data()};
+  const std::array cs{c.data(), c.data() + batch_stride};
+  ASSERT_EQ(kukri_sgemm_batched(nullptr, KUKRI_OP_T, KUKRI_OP_N, m, n, k, &alpha, as.data(), pitch, bs.data(),
+                                pitch, &beta, cs.data(), pitch, batch_count),
+            KUKRI_SUCCESS)
+      << kukri_last_error();
+  EXPECT_EQ(c, expected(KUKRI_OP_T, KUKRI_OP_N, batch_count));
+}
+
+TEST(Blas, ConjugatesAndKeepsIntegersExact) {
+  const std::complex<double> a{1, 2}, b{3, 5}, alpha{0, 1}, beta{};
+  std::complex<double> c;
+  ASSERT_EQ(kukri_zgemm(nullptr, KUKRI_OP_C, KUKRI_OP_T, 1, 1, 1, &alpha, &a, 1, &b, 1, &beta, &c, 1),
+            KUKRI_SUCCESS);
+  EXPECT_EQ(c, alpha * std::conj(a) * b);
+
+  const int8_t x = 3;
+  const int one = 1;
+  int sum = 1 << 24;
+  ASSERT_EQ(kukri_gemm_ex(nullptr, KUKRI_OP_N, KUKRI_OP_N, 1, 1, 1, &one, &x, KUKRI_INT8, 1, &x, KUKRI_INT8,
+                          1, &one, &sum, KUKRI_INT32, 1),
+            KUKRI_SUCCESS);
+  EXPECT_EQ(sum, (1 << 24) + 9);
+}
+
 TEST(Blas, RefusesWithAStatusAndAMessageForEachThread) {
   const auto a = integers<half>(5);
   auto c = integers<float>(3);
@@ -92,7 +123,7 @@ TEST(Blas, RefusesWithAStatusAndAMessageForEachThread) {
   };
   EXPECT_THAT(refusal('N', m, KUKRI_FP16, pitch, &one), HasSubstr("transa = 78"));
   EXPECT_THAT(refusal(KUKRI_OP_N, -1, KUKRI_FP16, pitch, &one), HasSubstr("m = -1"));
-  EXPECT_THAT(refusal(KUKRI_OP_N, m, 3, pitch, &one), HasSubstr("a_type = 3"));
+  EXPECT_THAT(refusal(KUKRI_OP_N, m, 99, pitch, &one), HasSubstr("a_type = 99"));
   EXPECT_THAT(refusal(KUKRI_OP_N, m, KUKRI_FP16, m - 1, &one), HasSubstr("lda = 8, but must be at least 9"));
   EXPECT_THAT(refusal(KUKRI_OP_N, m, KUKRI_BF16, pitch, &one), HasSubstr("bf16"));
   EXPECT_THAT(refusal(KUKRI_OP_N, m, KUKRI_FP16, pitch, nullptr), HasSubstr("alpha is a null pointer"));

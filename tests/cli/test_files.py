@@ -129,7 +129,8 @@ BAD_INPUTS = {
     "version": (npy(A).replace(b"NUMPY\x01", b"NUMPY\x04"), ["--a", "version is 4"]),
     "objects": (A.astype(object), ["--a", "not numbers"]),
     "records": (np.zeros(4, dtype=[("x", "f2")]), ["--a", "fields"]),
-    "complex": (A.astype(np.complex64), ["--a", "c8", "astype"]),
+    "uint16": (A.astype(np.uint16), ["--a", "u2", "astype"]),
+    "opaque": (A.astype(ml_dtypes.float8_e4m3fn), ["--a", "opaque", "--dtype e4m3"]),
     "negative shape": (npy(A).replace(b"(24, 40)", b"(-2, 40)"), ["--a", "shape"]),
     "huge shape": (
         npy(A).replace(b"(24, 40), }" + b" " * 16, b"(9999999999, 9999999999), }"),
@@ -159,3 +160,23 @@ def test_paths_that_cannot_be_used_are_named():
         assert done.returncode == 1
         assert words in done.stderr
     assert not Path("d.npy").exists()
+
+
+def test_complex_int8_and_fp8_files():
+    a = A + 1j * A[::-1].astype(np.complex64)
+    assert gemm(a=a, b=B.astype(np.complex64)).returncode == 0
+    np.testing.assert_array_equal(np.load("d.npy"), a @ B, strict=True)
+    assert "imaginary" in gemm("--dtype", "fp32", a=a, b=B).stderr
+
+    assert gemm(a=A.astype(np.int8), b=B.astype(np.int8)).returncode == 0
+    np.testing.assert_array_equal(np.load("d.npy"), exact(A, B).astype(np.int32), strict=True)
+
+    a, b = (x.astype(ml_dtypes.float8_e4m3fn) for x in (A, B))
+    assert gemm("--dtype", "e4m3", "--out-dtype", "fp32", a=a, b=b).returncode == 0
+    np.testing.assert_array_equal(np.load("d.npy"), exact(A, B))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128", "e4m3", "uint8"])
+def test_generated_inputs_are_verified_in_every_kind_of_type(dtype):
+    result = gemm("--m", "40", "--n", "24", "--k", "300", "--dtype", dtype, "--bias")
+    assert "verified: all 960 elements" in result.stdout, result.stderr

@@ -209,6 +209,27 @@ TEST(Assembly, PackedWeights) {
   expect_clean({narrow(16, bf16, four)}, 1, device::typical_gpu(80));
 }
 
+TEST(Assembly, GroupedProducts) {
+  const auto call = [](const View& a, std::vector<View> b, const Groups& groups,
+                       const Options& options = {}) {
+    Gemm result(a, std::move(b), std::vector<Store>{}, options);
+    result.groups = groups;
+    const Expr y =
+        result.b.size() > 1 ? silu(result.accumulator(0)) * result.accumulator(1) : result.accumulator();
+    result.stores = {store(shaped(y.shape()), y)};
+    return result;
+  };
+  const View offsets = shaped({64}, i32), weights = shaped({64, 2048, 1536}, bf16, column_major);
+  const View x = shaped({32768, 2048});
+  expect_clean({call(x, {weights}, offsets), call(shaped({512, 2048}), {weights}, offsets),
+                call(x.transposed(), {shaped({32768, 1536})}, offsets),
+                call(shaped({4096, 2048}), {weights, weights}, {offsets, shaped({32768}, i64)}),
+                call(shaped({32768, 2048}, e4m3), {shaped({64, 2048, 1536}, e4m3, column_major)}, offsets,
+                     {.scale_a = shaped({32768, 16}, f32), .scale_b = shaped({64, 16, 12}, f32)})},
+               2);
+  expect_clean({call(x, {weights}, {offsets, shaped({32768}, i32)})}, 1, device::typical_gpu(80));
+}
+
 TEST(Assembly, NewerGpusRunTheMultistageMainloop) {
   device::Spec gpu = device::typical_gpu(89);
   for (const int arch : {100, 120}) {

@@ -30,7 +30,7 @@ class Refusals : public ::testing::Test {
 TEST_F(Refusals, ShapesAndTypes) {
   expect("a has shape .4, 8. and b has shape .9, 4.", [&] { gemm(a, TestArray(bf16, {9, 4}), d); });
   expect("bf16 and b has type fp16", [&] { gemm(a, TestArray(f16, {8, 4}), d); });
-  expect("a has type int32.*fp16, bf16, fp32 or fp64",
+  expect("a has type int32.*fp16, bf16, fp32, fp64, complex64",
          [&] { gemm(TestArray(i32, {4, 8}), TestArray(i32, {8, 4}), d); });
   expect("batch axes", [&] { gemm(TestArray(bf16, {2, 4, 8}), TestArray(bf16, {3, 8, 4}), d); });
   expect("out has shape .4, 4.*.5, 4.", [&] { gemm(TestArray(bf16, {5, 8}), b, d); });

@@ -63,7 +63,7 @@ TEST(Planner, RandomPlansKeepTheirLimitsAndTheirConfigsReproduceThem) {
     const Config asked{.max_sms = round % 3 == 0 ? std::optional<int>(1 + random() % 132) : std::nullopt};
     const std::vector<plan::Plan> plans = plan::rank(problem, device, asked);
     for (size_t i = 0; i < plans.size(); i += 1 + i) {
-      const auto& [kernel, launch] = plans[i];
+      const auto& [kernel, launch, fallback] = plans[i];
       const Config config = config_of(plans[i], asked);
       SCOPED_TRACE(std::to_string(round) + ": " + to_string(config));
       ASSERT_LE(kernel.shared_bytes(launch.stages), device.shared_bytes);

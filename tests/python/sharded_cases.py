@@ -1,6 +1,7 @@
 """Run by torchrun for test_distributed.py: every placement of a product, and then the example."""
 
 import itertools
+import os
 import runpy
 import sys
 
@@ -64,4 +65,7 @@ if __name__ == "__main__":
     torch.distributed.init_process_group("gloo")
     check_placements()
     runpy.run_path(sys.argv[1])["main"]("cpu", torch.distributed.get_world_size())
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    # DTensor's caches keep gloo's threads alive, and one that frees a tensor while Python shuts down aborts.
+    sys.stdout.flush()
+    os._exit(0)

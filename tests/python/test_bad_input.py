@@ -79,7 +79,7 @@ WRONG_KINDS = {
     "objects": (["a", "object"], lambda: {"a": np.empty((M, K), object)}),
     "masked": (["a", "masked"], lambda: {"a": np.ma.zeros((M, K), np.float16)}),
     "sparse": (["b", "sparse"], lambda: {"b": integers(K, N).to_sparse()}),
-    "conjugated": (["c", "torch.complex64"], lambda: {"c": integers(M, N, dtype=torch.complex64).conj()}),
+    "type": (["c", "torch.uint16"], lambda: {"c": integers(M, N).abs().to(torch.uint16)}),
     "alpha": (["alpha", "str"], lambda: {"alpha": "2"}),
     "out_dtype": (["out_dtype", "int"], lambda: {"out_dtype": 32}),
     "config": (["config", "dict"], lambda: {"config": {"stages": 3}}),

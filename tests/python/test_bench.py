@@ -31,10 +31,12 @@ def test_random_odd_cases_stay_odd():
     assert all(case.m % 8 or case.n % 8 or case.k % 8 for case in cases.drawn("odd", 100, seed=0))
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"survey"}))
+@pytest.mark.parametrize(
+    "family", [name for name, x in FAMILIES.items() if name != "survey" and x.kind != "narrow"]
+)
 def test_inputs_rotate_through_more_than_l2(family):
     for case in cases.listed(family):
-        sets = Workload(case, Pool("meta"), most_sets=256).sets
+        sets = contenders.make_workload(case, Pool("meta"), most_sets=256).sets
         assert sum(x.nbytes for one in sets for x in (one.a, one.b, *one.operands)) >= ROTATED_BYTES
 
 
@@ -60,12 +62,12 @@ def test_the_check_passes_right_results_and_fails_one_wrong_element(epilogue):
         reference.check(results)
 
 
-@pytest.mark.parametrize("family", ["fp32", "tf32", "fp64", "sm80"])
+@pytest.mark.parametrize("family", ["fma", "complex64", "tf32", "fp64", "sm80"])
 def test_a_family_sets_its_type_and_mainloop(family):
     workload = Workload(Case(family, 64, 64, 64), Pool(DEVICE), most_sets=1)
     arrays = workload.sets[0]
     kernel = kukri.explain(**workload.kukri_arguments(arrays)).candidates[0].kernel
-    assert {"fp32": "fma", "tf32": "tf32", "fp64": "dmma", "sm80": "m16n8k16"}[family] in kernel
+    assert {"fp64": "dmma", "sm80": "m16n8k16", "tf32": "fp32"}.get(family, family) in kernel
     Reference(arrays, None, workload.family.precision).check(contenders.kukri_call(workload)(arrays))
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import kukri
 from kukri import conv, conv_input_grad, conv_transpose, conv_weight_grad, describe_conv
-from support import DEVICE, assert_equal, integers
+from support import DEVICE, assert_equal, integers, on_arch
 from test_torch import assert_same_gradients
 
 # One tile for every geometry keeps the kernels few.
@@ -161,3 +161,42 @@ def test_refusals_name_the_argument(options, error, message, requires_grad):
     x, w = integers(1, 6, 5, 5), integers(4, 6, 3, 3).requires_grad_(requires_grad)
     with pytest.raises(error, match=message):
         conv(x, w, **options)
+
+
+@pytest.mark.parametrize(
+    ("x_type", "w_type", "channels", "groups", "arch"),
+    [
+        (torch.uint8, torch.int8, 128, 1, "sm90"),
+        (torch.int8, torch.int8, 3, 1, "sm90"),
+        (torch.int8, torch.int8, 8, 8, "sm80"),
+        (torch.float8_e4m3fn, torch.float8_e5m2, 48, 1, "sm90"),
+        (torch.float8_e4m3fn, torch.float8_e4m3fn, 16, 2, "sm75"),
+    ],
+)
+def test_8_bit_layers_with_a_scale_for_each_filter(x_type, w_type, channels, groups, arch):
+    x, w = integers(2, channels, 9, 8).abs(), integers(24, channels // groups, 3, 3)
+    geometry, scales = {"padding": 1, "stride": (2, 1), "groups": groups}, 2.0 ** integers(24, 1, 1).float()
+    narrow = channels_last(x.to(x_type)), w.to(w_type)
+    y = conv(*narrow, scale_a=0.5, scale_b=scales, out_dtype="fp32", **geometry, **on_arch(arch))
+    assert_equal(y, reference(x, w, **geometry) * scales / 2)
+    with pytest.raises(ValueError, match="conv_input_grad takes fp16, bf16, fp32 or fp64"):
+        conv_input_grad(y.to(x_type), narrow[1], x.shape, **geometry)
+
+
+def test_int8_sums_are_exact_past_a_floats_range():
+    x = torch.full((1, 128, 3, 3), -128, dtype=torch.int8, device=DEVICE)
+    assert_equal(conv(x, x, epilogue=lambda acc: acc + 1), 9 * 2**21 + 1)
+
+
+def test_tf32_rounds_to_nearest_in_each_pass():
+    x, w, dy = (
+        channels_last(torch.full(shape, value, device=DEVICE))
+        for shape, value in (((2, 32, 8, 8), 1 + 3 * 2**-12), ((32, 32, 3, 3), 1.0), ((2, 32, 6, 6), 1.0))
+    )
+    assert (
+        "_tf32"
+        not in kukri.explain(describe_conv(x, w, precision="tf32", device="H100")).candidates[0].kernel
+    )
+    assert_equal(conv(x, w, precision="tf32"), 288 * (1 + 2**-10))
+    assert_equal(conv_weight_grad(x, dy, w.shape, precision="tf32"), 72 * (1 + 2**-10))
+    assert_equal(conv_input_grad(dy, w, x.shape, precision="tf32")[:, :, 2:6, 2:6], 288)

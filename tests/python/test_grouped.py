@@ -103,6 +103,11 @@ def test_an_empty_group_gives_zeros(sizes):
     assert_equal(out, torch.tensor(sizes)[:, None, None].expand(5, 16, 16))
 
 
+def test_groups_of_columns():
+    a, b = integers(GROUPS, N, K), integers(K, ROWS)
+    assert_equal(kukri.grouped_matmul(a, b, ends()), padded(by_rows(b.T, a.mT)).T)
+
+
 def test_nothing_to_multiply():
     bias = integers(GROUPS, N)
     a, b = integers(ROWS, 0), integers(GROUPS, 0, N)

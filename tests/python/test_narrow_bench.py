@@ -1,4 +1,4 @@
-"""The benchmark's FP8, int8, 4-bit and sparse workloads. Their peers and their timing need a GPU."""
+"""The benchmark's 8-bit, packed and grouped workloads. Their timing, and most peers, need a GPU."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from bench.settings import Settings
 from bench.workload import Pool
 from support import DEVICE
 
-NARROW = [name for name, family in FAMILIES.items() if family.narrow]
+NARROW = [name for name, family in FAMILIES.items() if family.kind == "narrow"]
 
 
 @pytest.mark.parametrize("family", NARROW)
@@ -35,3 +35,13 @@ def test_packing_is_measured_in_each_form():
         "pack_sparse",
         "quantize to nvfp4",
     ]
+
+
+@pytest.mark.parametrize("gradient", ["", "dgrad", "wgrad"])
+def test_each_grouped_pass_agrees_with_its_peer(gradient):
+    case = Case.parse("grouped", f"200x64x32 groups=5 {gradient}")
+    workload = contenders.make_workload(case, Pool(DEVICE), most_sets=1)
+    assert len(set(workload.sizes)) > 2
+    (peer,) = contenders.variants("torch._grouped_mm", workload, Settings()).values()
+    for contender in (contenders.kukri_call(workload), peer):
+        workload.reference().check(contender(workload.sets[0]))

@@ -107,6 +107,8 @@ class DirectStep {
         pin(sums);
       }
     }
+    // Orders every lane's reads of the stage before one lane's release of it.
+    if constexpr (from_registers) arch::sync_warp();
   }
 
   KUKRI_DEVICE void finish(Sums& sums) {

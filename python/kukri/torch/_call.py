@@ -73,6 +73,7 @@ def matmul(
     scale_a: Any,
     scale_b: Any,
     groups: _recipe.Groups | None = None,
+    *,
     problem: Problem | None = None,
 ) -> Any:
     bs = list(b) if isinstance(b, tuple) else [b]

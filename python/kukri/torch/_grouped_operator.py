@@ -1,4 +1,4 @@
-"""The operator torch.ops.kukri.grouped_matmul. Its offsets and gather index are named operands of its recipe."""
+"""The operator torch.ops.kukri.grouped_matmul. Its offsets and gather index are named in its recipe."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from kukri.torch._unfused import Unfused, empty_sums
 
 
 class _Groups(Unfused):
-    """Computes a recipe as a grouped kernel does: rows outside the groups are zero, and enter no reduction."""
+    """Computes a recipe as the kernel does: rows outside the groups are zero, and enter no reduction."""
 
     def __init__(self, a: Tensor, b: Tensor, arrays: Sequence[Tensor], recipe: str) -> None:
         super().__init__(a, b)
         steps, _, named = _recipe.parse(recipe)
-        self.offsets = arrays[steps[named["offsets"]].detail]
+        self.offsets: Tensor = arrays[steps[named["offsets"]].detail]
         self.gather = arrays[steps[named["gather"]].detail] if "gather" in named else None
         self.shape = _recipe.grouped_shape(a, b, self.offsets, self.gather)
         self.along_k = b.ndim == 2

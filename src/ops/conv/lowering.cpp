@@ -355,11 +355,14 @@ ConvSizes sizes_of(const Gemm& gemm) {
   sizes.config = gemm.options.config;
   const auto [a, b] = factor_names(sizes.pass);
   const DType type = gemm.a.dtype;
-  if (type != DType::f16 && type != DType::bf16 && type != DType::f32 && type != DType::f64) {
-    refuse("{} has type {}, and {} takes fp16, bf16, fp32 or fp64. Convert {} and {} to one of them.", a,
-           name_of(type), name_of(sizes.pass), a, b);
+  const bool narrow = bytes_of(type) == 1 && type != DType::boolean;
+  if (narrow ? sizes.pass != Pass::forward : !is_floating(type)) {
+    refuse("{} has type {}, and {} takes fp16, bf16, fp32{}. Convert {} and {} to one of them.", a,
+           name_of(type), name_of(sizes.pass),
+           sizes.pass == Pass::forward ? ", fp64, e4m3, e5m2, int8 or uint8" : " or fp64", a, b);
   }
-  if (gemm.b[0].dtype != type) {
+  // Which 8-bit types mix is as for products.
+  if (narrow ? bytes_of(gemm.b[0].dtype) != 1 : gemm.b[0].dtype != type) {
     refuse("{} has type {} and {} has type {}. Convert one to the other's.", a, name_of(type), b,
            name_of(gemm.b[0].dtype));
   }

@@ -70,6 +70,7 @@ bool suits_tensor_map(const plan::Convolution& convolution, int array, int eleme
 device::TensorMapSpec windows_map(const plan::Convolution& convolution, int array, const TileFormat& format,
                                   int box_rows) {
   device::TensorMapSpec spec = tensor_of(convolution, array, format.element_bytes);
+  spec.rounds_to_tf32 = format.element_bytes == 4;
   spec.swizzle_bytes = format.slab_bytes() > 16 ? format.slab_bytes() : 0;
   if (spec.im2col) {
     spec.im2col->channels = format.slab_columns();
