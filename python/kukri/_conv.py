@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,6 +103,15 @@ def conv_weight_grad(x: Array, dy: Array, weight_shape: Sequence[int], **options
     return run(*_read("conv_weight_grad", x, dy, weight_shape, **options))
 
 
+def _append_zeros(x: Array, counts: list[int]) -> Array:
+    """Along the last axes."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(x, torch.Tensor):
+        return torch.nn.functional.pad(x, [end for count in reversed(counts) for end in (0, count)])
+    module = x.__array_namespace__() if hasattr(x, "__array_namespace__") else sys.modules["numpy"]
+    return module.pad(x, [(0, count) for count in [0] * (x.ndim - len(counts)) + counts])
+
+
 def conv_transpose(
     x: Array,
     w: Array,
@@ -130,11 +140,17 @@ def conv_transpose(
     ]
     extents = []
     for axis in range(rank):
-        if extras[axis] < 0 or extras[axis] >= max(steps[axis], 1):
-            raise ValueError(f"output_padding = {output_padding} must be from 0 to below stride = {stride}.")
+        if extras[axis] < 0 or extras[axis] >= max(steps[axis], spacings[axis], 1):
+            raise ValueError(
+                f"output_padding = {output_padding} must be from 0 to below the stride or the dilation."
+            )
         reach = spacings[axis] * (w.shape[2 + axis] - 1) + 1
         extents.append((x.shape[axis - rank] - 1) * steps[axis] - 2 * pads[axis] + reach + extras[axis])
     shape = (*x.shape[: -rank - 1], w.shape[1] * groups, *extents)
+    # A whole stride of output padding stands for one more element of x, which is zero.
+    missing = [extras[axis] // max(steps[axis], 1) for axis in range(rank)]
+    if any(missing):
+        x = _append_zeros(x, missing)
     return conv_input_grad(
         x, w, shape, stride=stride, padding=padding, dilation=dilation, groups=groups, **options
     )

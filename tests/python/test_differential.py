@@ -1,7 +1,7 @@
-"""Seeded random calls that cross operation, type, schedule, epilogue, view and generation, against torch in fp64.
+"""Seeded random calls that cross operation, type, schedule, epilogue, view and generation, against torch.
 
-KUKRI_CASES=20000 runs that many, from the seed KUKRI_FIRST_CASE on. A run of `SHAPES` seeds differs only in extents and
-values, and so shares its kernels. Inputs are small integers, so every result is exact.
+KUKRI_CASES=20000 runs that many, from the seed KUKRI_FIRST_CASE on. A run of `SHAPES` seeds differs only in
+extents and values, and so shares its kernels. Inputs are small integers, so every result is exact.
 """
 
 import math

@@ -46,6 +46,4 @@ def test_every_sample_gives_torchs_result(operator):
         expected = operator.op(*(x.double() if torch.is_tensor(x) else x for x in arguments), **sample.kwargs)
         got = FUNCTIONS[operator.name](*arguments, **sample.kwargs)
         # The sums are exact, and alpha and beta may round.
-        torch.testing.assert_close(
-            got.double(), expected, rtol=1e-6, atol=1e-4, msg=lambda text: f"{text}\n{sample}"
-        )
+        torch.testing.assert_close(got.double(), expected, rtol=1e-6, atol=1e-4)
