@@ -17,9 +17,15 @@ set(layers_for_device kukri_device)
 set(layers_for_c kukri_c)
 set(layers_for_cli kukri_cli)
 set(layers_for_toolkit kukri_user)
+set(layers_for_driver kukri_ops fake_driver)
+
+# A program that links it finds it when it asks for the driver. No other looks in its folder.
+add_library(fake_driver SHARED tests/support/fake_driver.cpp)
+target_include_directories(fake_driver PRIVATE src tests)
+set_target_properties(fake_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_driver)
 
 file(GLOB test_folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*)
-list(REMOVE_ITEM test_folders fuzz)
+list(REMOVE_ITEM test_folders fuzz support)
 foreach(folder IN LISTS test_folders)
   file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.cpp)
   if(NOT sources)
