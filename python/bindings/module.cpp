@@ -2,7 +2,9 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
+#include "base/interrupt.hpp"
 #include "bindings.hpp"
 #include "cli.hpp"
 #include "device/device.hpp"
@@ -17,6 +19,13 @@ namespace {
 void warn(const std::string& message) {
   const nb::gil_scoped_acquire gil;
   nb::module_::import_("kukri._arrays").attr("warn")(message);
+}
+
+/// Only the main thread handles signals, so no other need wait for the GIL.
+void raise_if_interrupted() {
+  if (::gettid() != ::getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 /// Arguments are bytes, because a path need not be text.
@@ -45,6 +54,7 @@ void bind_process(nb::module_& module) {
   module.def("run_command", run_command);
   module.def("set_dependent_launch", device::set_dependent_launch);
   set_warning_handler(warn);
+  base::set_interrupt_check(raise_if_interrupted);
 }
 
 }  // namespace

@@ -18,9 +18,11 @@ void parallel_for(size_t count, const std::function<void(size_t)>& body) {
       throw;
     }
   };
-  std::vector<std::future<void>> workers(
-      std::min<size_t>(count, std::max(1U, std::thread::hardware_concurrency())));
-  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  // The calling thread works too, since only it may be told of an interrupt.
+  std::vector<std::future<void>> workers;
+  while (workers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency()))
+    workers.push_back(std::async(std::launch::async, work));
+  work();
   for (auto& worker : workers) worker.get();
 }
 
