@@ -39,6 +39,9 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
     """Checks nothing, since extents may be symbolic. A mismatch is refused when the call is made."""
     result: list[int] = []
     for shape in shapes:
+        if not result:
+            result = list(shape)
+            continue
         result = [1] * (len(shape) - len(result)) + result
         for axis in range(-len(shape), 0):
             if shape[axis] != 1:
@@ -47,8 +50,10 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 
 
 def product_shape(a: Array, b: Array) -> Shape:
-    columns = tuple(b.shape[-1:]) if b.ndim > 1 else ()
-    return broadcast([a.shape[:-2], b.shape[:-2]]) + tuple(a.shape[-2:-1]) + columns
+    left, right = tuple(a.shape), tuple(b.shape)
+    if len(right) <= 2:
+        return left[:-1] + right[1:]
+    return broadcast([left[:-2], right[:-2]]) + left[-2:-1] + right[-1:]
 
 
 def grouped_shape(a: Array, b: Array, offsets: Array, gather: Array | None) -> Shape:
@@ -64,6 +69,8 @@ def grouped_shape(a: Array, b: Array, offsets: Array, gather: Array | None) -> S
 
 
 def _shape_of(value: object) -> Shape:
+    if isinstance(value, Symbol):
+        return value.shape
     # torch.compile cannot ask a symbolic number for an attribute.
     return () if isinstance(value, (int, float, complex)) else tuple(getattr(value, "shape", ()))
 
@@ -316,6 +323,8 @@ def to_arguments(
         return evaluate(text, products, arrays, numbers, _build_expr)
 
     named = {name: leaf(index) for name, index in indices.items()}
+    if not named:
+        return a, tuple(bs), out, out_dtype, None, 1, None, epilogue, _config.from_text(config), device
     factors = tuple(weight_of(named[f"b{i}"]) if f"b{i}" in named else b for i, b in enumerate(bs))
     scales = tuple(scale for name, scale in named.items() if name.startswith("scale_b"))
     options = (epilogue, _config.from_text(config), device, named.get("scale_a"), scales or None)

@@ -250,6 +250,11 @@ def test_plain_calls_bypass_the_operator(monkeypatch):
         assert_equal(kukri.matmul(a, torch.nn.Parameter(b)), exact_product(a, b))
 
 
+def test_eager_gradients_bypass_the_dispatcher(monkeypatch):
+    monkeypatch.delattr("kukri.torch._operator.matmul.registered")
+    assert_same_gradients(kukri.matmul, torch.matmul, operands())
+
+
 def test_accelerate_moves_every_projection_of_gpt2():
     from transformers import GPT2Config, GPT2LMHeadModel
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from kukri import _config, _recipe
 from kukri._arrays import dtype_name
@@ -25,11 +26,13 @@ def require_tensors(values: Sequence[object], name: str) -> None:
 
 def autocast(x: Tensor) -> Tensor:
     """As for torch.matmul, which leaves fp64 alone."""
-    device = x.device.type
-    is_eligible = not x.is_meta and x.dtype in (torch.float16, torch.bfloat16, torch.float32)
-    if is_eligible and torch.is_autocast_enabled(device):
-        return x.to(torch.get_autocast_dtype(device))
-    return x
+    device = "cuda" if x.is_cuda else "cpu"
+    if not torch.is_autocast_enabled(device) or x.is_meta:
+        return x
+    dtype = torch.get_autocast_dtype(device)
+    return (
+        x.to(dtype) if x.dtype != dtype and x.dtype in (torch.float16, torch.bfloat16, torch.float32) else x
+    )
 
 
 def _pair_with_outputs(out: Any, count: int) -> list[Tensor | None]:
@@ -42,7 +45,7 @@ def _pair_with_outputs(out: Any, count: int) -> list[Tensor | None]:
     return outputs
 
 
-def copy_out(results: list[Tensor], outputs: list[Tensor | None]) -> list[Tensor]:
+def copy_out(results: Sequence[Tensor], outputs: list[Tensor | None]) -> list[Tensor]:
     pairs = list(zip(results, outputs, strict=True))
     for result, output in pairs:
         if output is not None and output.shape != result.shape:
@@ -50,7 +53,7 @@ def copy_out(results: list[Tensor], outputs: list[Tensor | None]) -> list[Tensor
     return [result if output is None else output.copy_(result) for result, output in pairs]
 
 
-def _choose_operator(tensors: list[Tensor]) -> Callable[..., list[Tensor]]:
+def _choose_operator(tensors: list[Tensor]) -> Callable[..., Sequence[Tensor]]:
     distributed = sys.modules.get("torch.distributed.tensor")
     if distributed is None or not any(isinstance(x, distributed.DTensor) for x in tensors):
         return _operator.matmul
@@ -101,17 +104,18 @@ def matmul(
     tensors = [a, *bs, *arrays, *(output for output in outputs if output is not None)]
     if out is not None and torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
         raise ValueError("an argument requires grad, and out has no gradient. Use the returned result.")
-    if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+    if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
         raise ValueError("an argument has a tangent, and Kukri has no forward-mode gradient. Use backward().")
     dtype = None if out_dtype is None else to_dtype(dtype_name(out_dtype), "out_dtype")
     options = (recipe.text, recipe.numbers, dtype, _config.to_text(config), device and str(device))
     if groups is not None:
         results = _grouped_operator.grouped_matmul(a, bs, arrays, *options)
         if out is not None:
-            results = _grouped_operator.keep_rest(a, bs[0], arrays, recipe.text, results, outputs)
+            results = _grouped_operator.keep_rest(a, bs[0], arrays, recipe.text, list(results), outputs)
     elif problem is None:
         results = _choose_operator(tensors)(a, bs, arrays, *options)
     else:
         results = _conv_operator.conv(a, bs, arrays, *options, *problem)
-    results = copy_out(results, outputs)
+    if out is not None:
+        results = copy_out(results, outputs)
     return results[0] if len(results) == 1 else tuple(results)

@@ -13,12 +13,12 @@ from torch import Tensor
 from kukri import _config, _conv, _core, _recipe
 from kukri._conv_problem import Problem, has_channels_last, result_shape
 from kukri.torch import _operator
-from kukri.torch._operator import SHARED
+from kukri.torch._definition import SHARED, Operator
 from kukri.torch._unfused import Unfused, empty_sums
 
-_SCHEMA = (
-    f"({_operator.PARAMETERS}, str name, SymInt[] stride, SymInt[] padding, SymInt[] dilation, "
-    "SymInt groups, bool same, SymInt[] gradient_shape, bool channels_last) -> Tensor[]"
+_PROBLEM = (
+    "str name, SymInt[] stride, SymInt[] padding, SymInt[] dilation, SymInt groups, bool same, "
+    "SymInt[] gradient_shape, bool channels_last"
 )
 
 # For each pass and factor: the pass that gives its gradient, and whether the incoming gradient is that pass's
@@ -91,7 +91,7 @@ def _through_factor(
 
 def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     a, b, *arrays = ctx.saved_tensors
-    with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
+    with _operator.without_autocast(a):
         for_sums, *for_arrays = _operator.through_epilogue(ctx, a, [b], arrays, gradients)
         for_sums = None if for_sums is None else for_sums.to(a.dtype)
         for_a, for_b = (_through_factor(ctx, which, (a, b), for_sums) for which in (0, 1))
@@ -100,6 +100,4 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     return for_a, [for_b], for_arrays, *([] if isinstance(x, list) and not x else None for x in rest)
 
 
-conv = torch.library.custom_op("kukri::conv", _launch, mutates_args=(), schema=_SCHEMA)
-conv.register_fake(_shapes)
-conv.register_autograd(_backward, setup_context=_save)
+conv = Operator("conv", _launch, _shapes, _save, _backward, _PROBLEM)

@@ -13,6 +13,7 @@ from torch import Tensor
 import kukri
 from kukri import _recipe
 from kukri.torch import _operator
+from kukri.torch._definition import Operator
 from kukri.torch._unfused import Unfused, empty_sums
 
 
@@ -161,7 +162,7 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     ctx.multiply = functools.partial(
         kukri.grouped_matmul, offsets=groups.offsets, gather=groups.gather, **ctx.options
     )
-    with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
+    with _operator.without_autocast(a):
         found = _operator.through_epilogue(ctx, a, bs, arrays, gradients, groups)
         pairs = [_through_product(groups, a, b, found[i], ctx.options) for i, b in enumerate(bs)]
     return _operator.all_gradients(ctx, pairs, found[len(bs) :])
@@ -172,11 +173,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.options = ctx.multiply.keywords
 
 
-grouped_matmul = torch.library.custom_op(
-    "kukri::grouped_matmul", _operator.launch, mutates_args=(), schema=f"({_operator.PARAMETERS}) -> Tensor[]"
-)
-grouped_matmul.register_fake(_shapes)
-grouped_matmul.register_autograd(_backward, setup_context=_save)
+grouped_matmul = Operator("grouped_matmul", _operator.launch, _shapes, _save, _backward)
 
 # An operator, since torch.compile cannot interpret the parsing of a recipe.
 keep_rest = torch.library.custom_op("kukri::keep_rest", _keep_rest, mutates_args=())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -12,14 +13,8 @@ from torch import Tensor
 
 import kukri
 from kukri import _config, _core, _recipe
+from kukri.torch._definition import Operator
 from kukri.torch._unfused import Unfused, empty_sums, obstacle, sum_dtype
-
-PARAMETERS = (
-    "Tensor a, Tensor[] bs, Tensor[] arrays, str recipe, Scalar[] numbers, ScalarType? out_dtype, "
-    "str config, str? device"
-)
-"""Those that every operator of Kukri's starts with, and `_recipe.to_arguments` takes."""
-SHARED = PARAMETERS.count(",") + 1
 
 # The fields of a Config that do not carry over to the gradient's products, whose shapes differ.
 _FOR_ONE_SHAPE: dict[str, Any] = dict.fromkeys(
@@ -77,6 +72,7 @@ def save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.set_materialize_grads(False)
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_one_sum(recipe: str) -> bool:
     """Whether the one result is a sum in which each product and array is a term, once."""
     steps, results, _ = _recipe.parse(recipe)
@@ -130,7 +126,14 @@ def through_epilogue(
 
 def like(gradient: Tensor, x: Tensor) -> Tensor:
     """In the type of `x`. A real array's gradient is the real part."""
+    if gradient.dtype == x.dtype:
+        return gradient
     return (gradient.real if gradient.is_complex() and not x.is_complex() else gradient).to(x.dtype)
+
+
+def _shaped(gradient: Tensor, x: Tensor) -> Tensor:
+    """With the axes of one element that `x` has."""
+    return gradient if gradient.ndim == x.ndim else gradient.reshape(x.shape)
 
 
 def _sum_to(gradient: Tensor, x: Tensor) -> Tensor:
@@ -138,20 +141,19 @@ def _sum_to(gradient: Tensor, x: Tensor) -> Tensor:
     added = gradient.ndim - x.ndim
     axes = [axis for axis in range(gradient.ndim) if axis < added or x.shape[axis - added] == 1]
     if axes:
-        gradient = gradient.sum(axes, dtype=torch.promote_types(gradient.dtype, x.dtype)).reshape(x.shape)
-    return like(gradient, x).to(x.device)
+        gradient = gradient.sum(axes, dtype=torch.promote_types(gradient.dtype, x.dtype))
+    return _shaped(like(gradient, x), x).to(x.device)
 
 
 def _product_like(x: Tensor, left: Tensor, right: Tensor, multiply: Callable[..., Tensor]) -> Tensor:
     """left·right, summed over the batch axes that `x` lacks, and stored by rows or columns as `x` is."""
     if x.stride(-2) == 1 and x.stride(-1) != 1 and x.shape[-1] != 1:
         return _product_like(x.mT, right.mT, left.mT, multiply).mT
-    batch = _recipe.product_shape(left, right)[:-2]
-    if batch == x.shape[:-2]:
-        return multiply(left, right)
-    if x.ndim == 2:
+    if x.ndim == 2 and left.ndim > 2:
         # A sum over the whole batch is one product with a longer K.
         return multiply(left.mT.flatten(0, -2).mT, right.flatten(0, -2))
+    if x.ndim == 2 or x.shape[:-2] == _recipe.product_shape(left, right)[:-2]:
+        return multiply(left, right)
     return _sum_to(multiply(left, right, out_dtype=sum_dtype(x)), x)
 
 
@@ -166,15 +168,24 @@ def _through_product(
     if a.ndim == 1:
         left, gradient = a.unsqueeze(0), gradient.unsqueeze(-2)
     return (
-        _product_like(left, gradient, right.mH, multiply).reshape(a.shape) if a.requires_grad else None,
-        _product_like(right, left.mH, gradient, multiply).reshape(b.shape) if b.requires_grad else None,
+        _shaped(_product_like(left, gradient, right.mH, multiply), a) if a.requires_grad else None,
+        _shaped(_product_like(right, left.mH, gradient, multiply), b) if b.requires_grad else None,
+    )
+
+
+def without_autocast(a: Tensor) -> contextlib.AbstractContextManager[Any]:
+    device = "cuda" if a.is_cuda else "cpu"
+    return (
+        torch.autocast(device, enabled=False)
+        if torch.is_autocast_enabled(device)
+        else contextlib.nullcontext()
     )
 
 
 def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     a, *rest = ctx.saved_tensors
     bs, arrays = rest[: ctx.b_count], rest[ctx.b_count :]
-    with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
+    with without_autocast(a):
         found = through_epilogue(ctx, a, bs, arrays, gradients)
         pairs = [_through_product(a, b, found[i], ctx.multiply) for i, b in enumerate(bs)]
     return all_gradients(ctx, pairs, found[len(bs) :])
@@ -191,8 +202,4 @@ def all_gradients(
     return for_a, [for_b for _, for_b in pairs], for_arrays, None, for_numbers, None, None, None
 
 
-matmul = torch.library.custom_op(
-    "kukri::matmul", launch, mutates_args=(), schema=f"({PARAMETERS}) -> Tensor[]"
-)
-matmul.register_fake(_shapes)
-matmul.register_autograd(_backward, setup_context=save)
+matmul = Operator("matmul", launch, _shapes, save, _backward)
