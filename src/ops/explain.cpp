@@ -63,7 +63,7 @@ std::string plan_text(const plan::Problem& problem, const device::Spec& device, 
              double(tiles) / request.workers);
   if (request.shared_tiles > 0)
     text += format(", with {} tiles cut into {} units", request.shared_tiles, plan.launch.units());
-  const plan::Cost cost = plan::estimate(problem, device, kernel, plan.launch);
+  const plan::Cost cost = plan::Estimator(problem, device)(kernel, plan.launch);
   text += format("\nestimate   {}, {:.0f} TFLOP/s\n", microseconds(cost.total),
                  problem.flops() / cost.total * 1e-12);
   text +=

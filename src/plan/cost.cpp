@@ -56,20 +56,24 @@ double slowness(const Side& side) {
 /// A maximum that grows a little where several limits are close, as real times do.
 double smooth_max(std::initializer_list<double> times) {
   double sum = 0;
-  for (const double time : times) sum += time * time * time * time * time * time * time * time;
+  for (const double time : times) {
+    const double fourth = (time * time) * (time * time);
+    sum += fourth * fourth;
+  }
   return std::sqrt(std::sqrt(std::sqrt(sum)));
 }
 
 /// Its times are in nanoseconds.
 class Estimate {
  public:
-  Estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel, const Launch& launch)
-      : problem_(problem), device_(device), kernel_(kernel), launch_(launch), request_(launch.request) {
-    // The busier the tensor cores, the lower the clock that the card's power allows.
-    const Limit limit = limit_of(problem, device);
-    clock_ =
-        fit.idle_clock + fit.busy_clock * limit.arithmetic / (limit.arithmetic + limit.memory / 2 + 4e-6);
-  }
+  Estimate(const Estimator& whole, const Kernel& kernel, const Launch& launch)
+      : whole_(whole),
+        problem_(whole.problem),
+        device_(whole.device),
+        kernel_(kernel),
+        launch_(launch),
+        request_(launch.request),
+        clock_(whole.clock) {}
 
   Cost by_warps() const {
     const Tile& tile = kernel_.tile;
@@ -84,7 +88,7 @@ class Estimate {
     const double one_tile = request_.steps * fit.warp_step + fit.warp_alone * clock_ * clocks;
     return {.busiest_sm = smooth_max({clock_ * clocks * sm_tiles, one_tile * std::ceil(sm_tiles / 16)}),
             .l2 = scattered_writes(),
-            .memory = memory_time(operand_bytes(problem_)),
+            .memory = memory_time(whole_.operand_bytes),
             .overhead = fit.warp_launch};
   }
 
@@ -138,7 +142,7 @@ class Estimate {
     cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes +
                               (fit.ragged_cost * (std::min(ragged, 1.5) - 1) +
                                (shares_lines ? fit.shared_lines_cost : 0)) *
-                                  epilogue_bytes(problem_)) *
+                                  whole_.epilogue_bytes) *
                   (1 + fit.deep_queue * launch_.stages * block.stage_bytes() / device_.shared_bytes);
     cost.overhead =
         fit.launch - (leaves_room ? fit.early_start : 0) + (size > 1 ? fit.cluster_launch : 0) +
@@ -167,7 +171,7 @@ class Estimate {
   double tiles() const { return double(request_.tiles_m) * request_.tiles_n * request_.batches; }
   double memory_rate() const { return device_.bytes_per_second * 1e-9 * fit.memory_share; }
   double memory_time(double reads) const {
-    return (reads + fit.write_cost * epilogue_bytes(problem_)) / memory_rate();
+    return (reads + fit.write_cost * whole_.epilogue_bytes) / memory_rate();
   }
 
   Loads step_loads() const {
@@ -228,7 +232,7 @@ class Estimate {
                                 : 0);
     // A stage waits for its slowest line, and the more of them come from memory, the slower that is.
     const double from_memory =
-        std::min(1.0, operand_bytes(problem_) / (steps * memory_rate() * std::max(clock_ * mma, 100.0)));
+        std::min(1.0, whole_.operand_bytes / (steps * memory_rate() * std::max(clock_ * mma, 100.0)));
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
@@ -276,7 +280,7 @@ class Estimate {
   double epilogue_time() const {
     const double issuing =
         clock_ * epilogue_clocks() * (kernel_.block.team_warpgroups == 1 ? fit.one_warpgroup : 1);
-    return fit.epilogue + smooth_max({issuing, epilogue_bytes(problem_) / tiles() / fit.sm_store_bytes});
+    return fit.epilogue + smooth_max({issuing, whole_.epilogue_bytes / tiles() / fit.sm_store_bytes});
   }
 
   /// L2 takes a write of less than a sector no faster than a whole one.
@@ -333,7 +337,7 @@ class Estimate {
 
   /// Operands that L2 cannot keep are read again by each wave.
   double memory_reads(double resident) const {
-    const double once = operand_bytes(problem_);
+    const double once = whole_.operand_bytes;
     const auto cache = double(device_.l2_bytes);
     if (kernel_.repack && once < cache / 2) return 0;
     if (problem_.convolution) return once;
@@ -354,13 +358,14 @@ class Estimate {
 
   double scattered_reads(const Loads& loads, double behind) const {
     const double misses =
-        std::min(1.0, operand_bytes(problem_) / double(device_.l2_bytes) * fit.scattered_misses);
+        std::min(1.0, whole_.operand_bytes / double(device_.l2_bytes) * fit.scattered_misses);
     const double bytes = misses * loads.l2_bytes * request_.shared_tiles * request_.cluster_m *
                          request_.cluster_n * request_.steps;
     return fit.scattered_cost *
-           std::max(0.0, std::min(bytes, 8 * operand_bytes(problem_)) / memory_rate() - behind / 2);
+           std::max(0.0, std::min(bytes, 8 * whole_.operand_bytes) / memory_rate() - behind / 2);
   }
 
+  const Estimator& whole_;
   const Problem& problem_;
   const device::Spec& device_;
   const Kernel& kernel_;
@@ -371,15 +376,24 @@ class Estimate {
 
 }  // namespace
 
-Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel,
-              const Launch& launch) {
+Estimator::Estimator(const Problem& problem, const device::Spec& device)
+    : problem(problem),
+      device(device),
+      operand_bytes(plan::operand_bytes(problem)),
+      epilogue_bytes(plan::epilogue_bytes(problem)) {
+  // The busier the tensor cores, the lower the clock that the card's power allows.
+  const Limit limit = limit_of(problem, device);
+  clock = fit.idle_clock + fit.busy_clock * limit.arithmetic / (limit.arithmetic + limit.memory / 2 + 4e-6);
+}
+
+Cost Estimator::operator()(const Kernel& kernel, const Launch& launch) const {
   if (problem.grouping) {
     const Typical typical = typical_of(problem, kernel, launch);
-    return estimate(typical.problem, device, typical.kernel, typical.launch);
+    return Estimator(typical.problem, device)(typical.kernel, typical.launch);
   }
   if (kernel.direct) return direct_cost(problem, device);
   if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);
-  const Estimate parts(problem, device, kernel, launch);
+  const Estimate parts(*this, kernel, launch);
   Cost cost = kernel.by_warps() ? parts.by_warps() : parts.by_blocks();
   for (double* part : {&cost.repack, &cost.busiest_sm, &cost.l2, &cost.memory, &cost.overhead}) *part *= 1e-9;
   cost.repack += reordering_seconds(problem, device);

@@ -16,8 +16,6 @@ struct Cost {
   double total = 0;
 };
 
-Cost estimate(const Problem& problem, const device::Spec& device, const Kernel& kernel, const Launch& launch);
-
 /// What no kernel can beat: the tensor cores at their peak, and every array crossing the bus once.
 struct Limit {
   double arithmetic = 0;
@@ -25,5 +23,18 @@ struct Limit {
 };
 
 Limit limit_of(const Problem& problem, const device::Spec& device);
+
+/// Times the launches of one problem. It holds what they all have in common.
+struct Estimator {
+  Estimator(const Problem& problem, const device::Spec& device);
+
+  Cost operator()(const Kernel& kernel, const Launch& launch) const;
+
+  const Problem& problem;
+  const device::Spec& device;
+  double operand_bytes;
+  double epilogue_bytes;
+  double clock;  ///< In nanoseconds.
+};
 
 }  // namespace kukri::plan

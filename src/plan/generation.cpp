@@ -41,11 +41,11 @@ int generation_for(const device::Spec& device, const Config& config) {
   for (const int arch : device::generations) {
     if (arch == 90 ? device.arch != 90 : arch > device.arch) continue;
     newest = arch;
+    if (!config.arch) continue;
     names.push_back(fmt::format("sm{}", arch));
     if (config.arch == names.back()) return arch;
   }
-  if (names.empty())
-    refuse("{} is sm_{}, and Kukri's products need sm_70 or later.", device.name, device.arch);
+  if (newest == 0) refuse("{} is sm_{}, and Kukri's products need sm_70 or later.", device.name, device.arch);
   if (config.arch) {
     refuse("arch = '{}' is not available on {}, which is sm_{}. Choose from {}.", *config.arch, device.name,
            device.arch, fmt::join(names, ", "));

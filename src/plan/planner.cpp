@@ -25,9 +25,10 @@ template <class Take>
 std::string each_plan(const Problem& problem, const device::Spec& device, const Config& config,
                       const std::vector<Kernel>& kernels, Take take) {
   std::string reason;
+  const Estimator estimate(problem, device);
   for (const Kernel& kernel : kernels) {
     const std::string fault = each_launch(problem, device, config, kernel, [&](Launch launch) {
-      launch.seconds = estimate(problem, device, kernel, launch).total;
+      launch.seconds = estimate(kernel, launch).total;
       take(kernel, launch);
     });
     if (reason.empty()) reason = fault;

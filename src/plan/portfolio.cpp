@@ -26,21 +26,16 @@ using Times = std::array<double, ladder.size()>;
 constexpr double missing = 10;  // Worse than any plan.
 
 /// Equal for two kernels of one portfolio if their sources are.
-using Identity = std::vector<int>;
+using Identity = std::string;
 
 Identity identity_of(const Kernel& kernel) {
-  Identity identity{int(kernel.consumers),
-                    kernel.tile.m,
-                    kernel.tile.n,
-                    kernel.tile.k,
-                    int{kernel.swapped},
-                    int(kernel.instructions.atom),
-                    int{kernel.instructions.splits}};
-
-  for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
-    identity.insert(identity.end(), {int(shape.loading), int{shape.format.k_major}});
-  }
-  for (const PlacedNode& node : kernel.nodes) identity.push_back(int(node.type));
+  Identity identity;
+  const auto put = [&](auto... values) { ((identity += static_cast<char>(values)), ...); };
+  put(kernel.consumers, kernel.tile.m / 8, kernel.tile.n / 8, kernel.tile.k / 4, kernel.swapped,
+      kernel.instructions.atom, kernel.instructions.splits);
+  for (const OperandShape* shape : {&kernel.block.a, &kernel.block.b})
+    put(shape->loading, shape->format.k_major);
+  for (const PlacedNode& node : kernel.nodes) put(node.type);
   return identity;
 }
 
@@ -51,11 +46,13 @@ std::vector<Identity> build_portfolio(const Problem& any, const device::Spec& de
   std::map<Identity, Times> times;
   for (size_t rung = 0; rung < ladder.size(); ++rung) {
     const Problem problem = with_rows(any, ladder[rung]);
+    const Estimator estimate(problem, device);
     for (const Kernel& kernel : menu(problem, device, config)) {
+      double seconds = std::exp(missing);
+      each_launch(problem, device, config, kernel,
+                  [&](const Launch& launch) { seconds = std::min(seconds, estimate(kernel, launch).total); });
       double& least = times.try_emplace(identity_of(kernel), best).first->second[rung];
-      each_launch(problem, device, config, kernel, [&](const Launch& launch) {
-        least = std::min(least, std::log(estimate(problem, device, kernel, launch).total));
-      });
+      least = std::min(least, std::log(seconds));
     }
   }
   const auto gain = [&](const auto& candidate) {
