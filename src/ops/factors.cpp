@@ -1,5 +1,6 @@
 #include "ops/factors.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/refuse.hpp"
@@ -114,3 +115,33 @@ ScaleForm scale_form(View scale, std::string_view name, bool of_b, int64_t exten
 }
 
 }  // namespace kukri::ops
+
+namespace kukri {
+
+using base::refuse;
+
+Axes product_shape(const View& a, const View& b) {
+  const auto shapes = [&] {
+    return fmt::format("a has shape {} and b has shape {}", to_string(a.shape), to_string(b.shape));
+  };
+  if (a.rank() == 0 || b.rank() == 0)
+    refuse("{}, but each needs at least one axis. For a scalar, use alpha.", shapes());
+  const int64_t a_depth = a.shape[a.rank() - 1];
+  const int64_t b_depth = b.shape[std::max(b.rank() - 2, 0)];
+  if (a_depth != b_depth) {
+    refuse("{}: a's {} columns do not match b's {} rows. If b is stored as N×K, pass its transpose.",
+           shapes(), a_depth, b_depth);
+  }
+  const auto leading = [](const View& view) {
+    Axes axes;
+    for (int axis = 0; axis < view.rank() - 2; ++axis) axes.push_back(view.shape[axis]);
+    return axes;
+  };
+  auto shape = ops::broadcast(leading(a), leading(b));
+  if (!shape) refuse("{}: their batch axes do not broadcast.", shapes());
+  if (a.rank() > 1) shape->push_back(a.shape[a.rank() - 2]);
+  if (b.rank() > 1) shape->push_back(b.shape[b.rank() - 1]);
+  return *shape;
+}
+
+}  // namespace kukri
