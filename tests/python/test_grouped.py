@@ -373,6 +373,28 @@ def test_a_graph_replays_with_new_offsets():
         assert_equal(d, expected)
 
 
+def test_more_groups_than_a_grid_axis_holds():
+    sizes = [1, *[0] * 65535, 2]
+    a, b = integers(3, 8), integers(len(sizes), 8, 8)
+    assert_equal(kukri.grouped_matmul(a, b, ends(sizes)), by_rows(a, b[[0, -1]], [1, 2]))
+
+
+@pytest.mark.gpu
+def test_a_chain_waits_for_each_result_and_for_the_kernel_that_writes_the_offsets():
+    x = torch.arange(128, device=DEVICE).half().repeat(128, 1)
+    shifts = torch.eye(128, device=DEVICE).half().roll(1, dims=1).repeat(2, 1, 1)
+    buffers, offsets = [x.clone(), poisoned(128, 128)], ends([0, 0])
+    # Each step's offsets are the one row of a product of integers.
+    ones = torch.ones(1, 16, dtype=torch.int8, device=DEVICE)
+    terms = [torch.tensor([[step % 8, 8]] * 16, dtype=torch.int8, device=DEVICE) for step in range(200)]
+    torch.cuda._sleep(50_000_000)  # Lets the calls queue up, so that they run back to back.
+    for step, term in enumerate(terms):
+        offsets.zero_()
+        kukri.matmul(ones, term, out=offsets[None])
+        kukri.grouped_matmul(buffers[step % 2], shifts, offsets, out=buffers[1 - step % 2])
+    assert_equal(buffers[0], x.roll(-56, dims=1))
+
+
 def test_no_buffer_is_reused_while_in_flight():
     groups = 512 if HAS_GPU else 12
     sizes = [64 * (1 + g % 3) for g in range(groups)]
