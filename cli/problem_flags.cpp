@@ -139,7 +139,7 @@ void add_matrix_flags(CLI::App& command, Problem& problem) {
 void add_convolution_flags(CLI::App& command, Problem& problem) {
   const Group group{command, "Convolution"};
   const auto add = [&](const std::string& flag, const std::string& value_name, const std::string& help,
-                       auto read) {
+                       const auto& read) {
     CLI::Option* option = group.add(flag, value_name, help, [&problem, read](const std::string& text) {
       read(problem.conv ? *problem.conv : problem.conv.emplace(), text);
     });

@@ -118,7 +118,7 @@ TEST_P(TensorMaps, Im2colHasItsLimits) {
 }
 
 TEST(EmulatedDevice, AnInterruptStopsAnEndlessKernel) {
-  struct Interrupt {};
+  struct Interrupt : std::exception {};
   static const Probe endless{
       .body = "while (v[0] != 0) sync_block(); out[0] = 7;", .output_words = 1, .values = {1}};
   Probe brief = endless;

@@ -117,8 +117,8 @@ TEST(Convolution, RunsOnOlderGenerationsUnderChecks) {
   const Layer layer{{2, 8, 21}, {12, 8, 3}, {.stride = 2, .padding = 1}};
   for (const auto& [arch, type, pass] :
        {std::tuple{"sm70", f32, forward}, {"sm75", f16, weight_grad}, {"sm80", bf16, input_grad}}) {
-    const Options options{.config = {.arch = arch},
-                          .device = device::has_gpu() ? "cuda" : std::string("emulator:checked:") + arch};
+    Options options{.device = device::has_gpu() ? "cuda" : std::string("emulator:checked:") + arch};
+    options.config.arch = arch;
     EXPECT_TRUE(LayerPass(layer, pass, Format::last, type).matches(options));
   }
 }

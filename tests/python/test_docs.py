@@ -35,8 +35,10 @@ def blocks(page, language):
 
 def python_names():
     """What the Python snippets take as given."""
-    names = {name: integers(32, 32) for name in ("a", "b", "x", "w", "weight", "residual", "w_gate", "w_up")}
-    names["bias"] = integers(32)
+    matrices = ["a", "b", "x", "w", "weight", "residual", "w_gate", "w_up"]
+    matrices += ["hidden", "embedding", "points", "centroids"]
+    names = {name: integers(32, 32) for name in matrices}
+    names |= {"bias": integers(32), "norms": integers(32), "targets": torch.arange(32, device=DEVICE)}
     return names | {"kukri": kukri, "torch": torch, "model": torch.nn.Linear(2, 2)}
 
 

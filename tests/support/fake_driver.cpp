@@ -140,7 +140,9 @@ Result cuPointerGetAttributes(unsigned count, const PointerAttribute* attributes
                               const char* pointer) {
   const std::scoped_lock lock(mutex);
   auto found = allocations.upper_bound(pointer);
-  if (found == allocations.begin() || pointer >= (--found)->first + found->second.bytes) return 0;
+  if (found == allocations.begin()) return 0;
+  --found;
+  if (pointer >= found->first + found->second.bytes) return 0;
   for (unsigned i = 0; i < count; ++i) {
     *static_cast<int*>(values[i]) = attributes[i] == PointerAttribute::ordinal
                                         ? ordinal_of(found->second.gpu)

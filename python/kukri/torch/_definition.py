@@ -67,7 +67,7 @@ class Operator:
         if _is_watched(tensors):
             results = self.registered(*arguments)
         elif torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
-            results = Kukri.apply((self, arguments), *tensors)
+            results = Kukri.apply((self, arguments), *tensors)  # type: ignore[no-untyped-call]
         else:
             results = self.launch(*arguments)
         return results

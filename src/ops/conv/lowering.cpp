@@ -287,7 +287,7 @@ class Lowering {
     // In the weight gradient a box is as wide as the tile allows.
     const bool pads = atom_ == plan::Atom::wgmma && sizes_.groups == 1 &&
                       image_.aligned_run() == image_.chunk_elements() && padded <= most_padding * channels &&
-                      !(for_weights_ && channels % (box / 2) == 0);
+                      (!for_weights_ || channels % (box / 2) != 0);
     return pads ? padded : channels;
   }
 
