@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdio>
+
 #include "base/environment.hpp"
 
 #ifdef KUKRI_NVTX
@@ -10,8 +12,10 @@
 
 namespace kukri::base {
 
+void print_line(std::string_view line) { std::fputs(fmt::format("{}\n", line).c_str(), stderr); }
+
 void log(std::string_view line) {
-  if (environment_variable("KUKRI_LOG").value_or("0") != "0") fmt::print(stderr, "kukri: {}\n", line);
+  if (environment_variable("KUKRI_LOG").value_or("0") != "0") print_line(fmt::format("kukri: {}", line));
 }
 
 #ifdef KUKRI_NVTX

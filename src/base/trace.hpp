@@ -1,10 +1,14 @@
-// Showing what Kukri does: lines on stderr if KUKRI_LOG is set, and ranges in a profiler's timeline.
+// Showing what Kukri does: lines on stderr, and ranges in a profiler's timeline.
 #pragma once
 
 #include <string_view>
 
 namespace kukri::base {
 
+/// A line that stderr cannot take, as on a full disk, is lost and fails nothing.
+void print_line(std::string_view line);
+
+/// Prints only if KUKRI_LOG is set.
 void log(std::string_view line);
 
 /// Whether this build has NVTX, without which a ProfilerRange does nothing.

@@ -14,6 +14,7 @@
 #include <fmt/ranges.h>
 
 #include "base/environment.hpp"
+#include "base/trace.hpp"
 #include "device/emulated_source_lines.hpp"
 #include "emulator/launch.hpp"
 #include "emulator/tensor_map.hpp"
@@ -222,8 +223,8 @@ class EmulatedDevice final : public Device {
   void add_traffic(const LoadedKernel& kernel, const emulator::BankTrafficBySite& traffic) {
     if (options_.print_banks) {
       for (const auto& [line, requests, conflicts] : by_source_line({{&kernel, traffic}})) {
-        fmt::print(stderr, "{}: {} bank conflicts in {} requests at {}\n", kernel.name, conflicts, requests,
-                   line);
+        base::print_line(fmt::format("{}: {} bank conflicts in {} requests at {}", kernel.name, conflicts,
+                                     requests, line));
       }
     }
     const std::scoped_lock lock(mutex_);

@@ -21,6 +21,7 @@
 #include "base/descriptor.hpp"
 #include "base/environment.hpp"
 #include "base/files.hpp"
+#include "base/trace.hpp"
 #include "jit/digest.hpp"
 
 namespace kukri::jit {
@@ -74,9 +75,9 @@ bool trusted(const struct stat& status, const fs::path& path, const fs::path& ca
   static std::set<fs::path> warned;
   const std::scoped_lock lock(mutex);
   if (warned.insert(cache).second) {
-    fmt::print(stderr, "kukri: warning: ignoring {}, which holds code and which {}.\n", path.string(),
-               is_ours ? "others can write. Run chmod -R go-w on it"
-                       : "another user owns. Set KUKRI_CACHE_DIR to a folder of your own");
+    base::print_line(fmt::format("kukri: warning: ignoring {}, which holds code and which {}.", path.string(),
+                                 is_ours ? "others can write. Run chmod -R go-w on it"
+                                         : "another user owns. Set KUKRI_CACHE_DIR to a folder of your own"));
   }
   return false;
 }

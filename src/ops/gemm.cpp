@@ -28,7 +28,7 @@ void warn(const std::string& message) {
   std::unique_lock lock(warning_mutex);
   const auto handler = warning_handler;
   lock.unlock();
-  handler ? handler(message) : fmt::print(stderr, "kukri: {}\n", message);
+  handler ? handler(message) : base::print_line(fmt::format("kukri: {}", message));
 }
 
 void allow_fallback(const plan::Problem& problem) {

@@ -12,6 +12,7 @@
 #include <future>
 #include <vector>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
@@ -58,8 +59,8 @@ struct ScopedCompiler {
   test::ScopedVariable chosen{"KUKRI_CXX", folder.path() / "compiler"};
 };
 
-/// The child exits with what `work` returns.
-pid_t in_child(const auto& work) {
+/// The child exits with what `work` returns. If that throws it aborts, and does not go on to the next test.
+pid_t in_child(const auto& work) noexcept {
   const pid_t child = fork();
   if (child == 0) _exit(work());
   return child;
@@ -254,6 +255,8 @@ TEST_F(Compile, AFullDiskLeavesNoPartOfAnything) {
   const int status = status_of(in_child([] {
     // A limit on the size of files fails writes half-way, as a full disk does.
     const rlimit small{1000, 1000};
+    // The warning has nowhere to go either.
+    dup2(open("/dev/full", O_WRONLY), STDERR_FILENO);
     std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
     const auto for_the_emulator = [] { compile(exporting(1), emulated); };
