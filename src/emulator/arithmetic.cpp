@@ -66,7 +66,8 @@ constexpr bool is_integer(arch::MmaType type) {
                                                const Ints& alignment, int kept_bits) {
   Ints biased = exponent + (127 + kept_bits - alignment);
   raise_to(biased, Ints{});
-  sum += __builtin_convertvector(significand * (Floats)(biased << 23), Ints);
+  // Unsigned, because a lane with an infinity or NaN may wrap. Its sum is not used.
+  sum = (Ints)((Words)sum + (Words) __builtin_convertvector(significand * (Floats)(biased << 23), Ints));
 }
 
 /// Truncates (products + accumulator) · 2^(alignment - kept_bits) to fp32. Their sum can take 33 bits.

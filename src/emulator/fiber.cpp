@@ -6,6 +6,10 @@
 
 #include "base/descriptor.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace kukri::emulator {
 namespace {
 
@@ -40,6 +44,13 @@ void reserve_stacks(int count) {
   // Only the top few pages of each stack are ever touched.
   madvise(start, bytes, MADV_NOHUGEPAGE);
   stacks = {static_cast<char*>(start), Unmap{bytes}};
+}
+
+Fiber::~Fiber() {
+#ifdef __SANITIZE_ADDRESS__
+  // Frames that never returned leave ASan's red zones behind, in the way of the stack's next user.
+  if (top_ != 0) __asan_unpoison_memory_region(reinterpret_cast<char*>(top_ - stack_bytes), stack_bytes);
+#endif
 }
 
 void Fiber::prepare(int stack, std::function<void()> body) {

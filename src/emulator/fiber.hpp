@@ -21,7 +21,7 @@ class Fiber {
   Fiber() : inside_(), outside_() {}
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
-  ~Fiber() {}
+  ~Fiber();
 
   /// `body` starts at the first resume, and must not throw.
   void prepare(int stack, std::function<void()> body);

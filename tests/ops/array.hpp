@@ -26,7 +26,7 @@ inline Filler constant(double value) {
 inline Filler small_integers(uint64_t seed) {
   return [=](int64_t batch, int64_t row, int64_t column) {
     uint64_t x = (seed * 1000003 + batch) * 0x9E3779B97F4A7C15 + row * 0xC2B2AE3D27D4EB4F +
-                 column * 0x165667B19E3779F9;
+                 column * 0x165667B19E3779F9U;
     x = (x ^ x >> 31) * 0xD6E8FEB86659FD93;
     return static_cast<double>((x >> 40) % 7) - 3;
   };

@@ -116,8 +116,8 @@ PackedWeight pack(Packing packing, const PackOptions& options) {
   if (packing.zeros) arrays.push_back(&packing.zeros->array);
   const Workplace workplace(arrays, options.device, options.stream);
 
-  auto contents = std::make_shared<PackedWeight::Contents>(packing.shape, packing.format, packing.group_size,
-                                                           !packing.order.empty());
+  auto contents = std::make_shared<PackedWeight::Contents>(
+      PackedWeight::Contents{packing.shape, packing.format, packing.group_size, !packing.order.empty()});
   contents->memory = workplace.allocate(std::max<int64_t>(contents->bytes(), 1));
   if (workplace.on_gpu()) contents->gpu = device::ordinal_of(contents->memory.data());
   workplace.upload(contents->at(contents->order_offset()), packing.order.data(),

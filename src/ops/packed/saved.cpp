@@ -217,7 +217,7 @@ PackedWeight PackedWeight::from_bytes(std::string_view bytes, const std::string&
       {"the saved weight", by_columns(file + sections.nibbles, DType::u8, weight, sections.nibble_bytes)},
       CodeArray::Sharing::rows};
   if (weight.format.has_zeros())
-    packing.zeros = {
+    packing.zeros = ops::Codes{
         {"the saved weight's zeros", by_columns(file + sections.zeros, DType::u8, weight, sections.numbers)}};
   if (weight.has_tensor_scale())
     packing.tensor_scales = read_vector<float>(file + sections.tensor_scales, weight.matrices());

@@ -171,7 +171,7 @@ PackedWeight pack_int4(const View& q, const View& scales, const std::optional<Vi
   std::optional<ops::Codes> zero_codes;
   if (zeros) {
     require_integers("zeros", *zeros);
-    zero_codes = {{"zeros", *zeros}};
+    zero_codes = ops::Codes{{"zeros", *zeros}};
   }
   return pack(int4_packing(weight_shape("q", q), {{"q", q}, Sharing::none, zeros ? 0 : 8}, scales, zero_codes,
                            options),

@@ -42,7 +42,7 @@ PackedWeight PackedWeight::to(std::string_view device) const {
   device::Device* home = from.gpu ? &device::open_gpu(*from.gpu) : nullptr;
   device::Device* target = device == "cpu" ? nullptr : &device::open(device);
   if (target == home) return *this;
-  auto moved = std::make_shared<Contents>(from.shape, from.format, from.group_size, from.has_order);
+  auto moved = std::make_shared<Contents>(Contents{from.shape, from.format, from.group_size, from.has_order});
   // Even an empty weight has an address, which tells where it is.
   const int64_t room = std::max<int64_t>(from.bytes(), 1);
   moved->memory = target != nullptr ? target->allocate(room) : ops::host_buffer(room);
