@@ -30,6 +30,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 if(KUKRI_SANITIZE)
   add_compile_options(-fsanitize=${KUKRI_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${KUKRI_SANITIZE})
+  if(KUKRI_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # The emulator drops fibers in mid-call, whose frames would overflow TSan's record of the stack.
+    add_compile_options(--param=tsan-instrument-func-entry-exit=0)
+  endif()
 endif()
 
 # kukri::toolkit: the device headers alone, for kernels of your own.

@@ -3,7 +3,7 @@
 # make lint   check formatting, lint, and check Python's types
 # make nvcc   compile the examples of kernels built ahead of time
 # make packages   check that the CMake package and the wheel work outside the checkout
-# make sanitize   run the runtime's and the emulator's tests under ASan and UBSan, then under TSan
+# make sanitize   run the C++ tests under ASan and UBSan, then those with threads under TSan
 # make fuzz   fuzz each parser for FUZZ_SECONDS, with clang's libFuzzer
 # Each first installs what is missing, and says so: see scripts/setup.sh.
 
@@ -18,6 +18,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING -DKUKRI_NVRTC_PREFIX="$(VENV)"
 # Without a GPU the demo runs on the emulator, which needs no NVRTC.
 NVRTC_IF_GPU = $(if $(wildcard /dev/nvidiactl /dev/dxg),nvrtc)
+THREADED_TESTS = jit_tests device_tests driver_tests emulator_tests c_tests
 
 .PHONY: program demo test test-cpp test-python lint nvcc packages sanitize fuzz configure-all build-all clean
 
@@ -62,11 +63,13 @@ packages: build-all
 
 sanitize:
 	@scripts/setup.sh build nvrtc
-	for kind in address,undefined thread; do \
-	  folder=$(BUILD)/sanitize-$${kind%,*}; \
-	  $(CONFIGURE) -B $$folder -DKUKRI_SANITIZE=$$kind && \
-	  cmake --build $$folder -j $(JOBS) --target jit_tests device_tests emulator_tests || exit; \
-	  for part in jit device emulator; do $$folder/$${part}_tests --gtest_brief=1 || exit; done; \
+	$(CONFIGURE) -B $(BUILD)/asan -DKUKRI_SANITIZE=address,undefined
+	cmake --build $(BUILD)/asan -j $(JOBS)
+	ctest --test-dir $(BUILD)/asan -j $(JOBS) --output-on-failure --progress
+	$(CONFIGURE) -B $(BUILD)/tsan -DKUKRI_SANITIZE=thread
+	cmake --build $(BUILD)/tsan -j $(JOBS) --target $(THREADED_TESTS)
+	for program in $(THREADED_TESTS); do \
+	  $(BUILD)/tsan/$$program --gtest_brief=1 --gtest_filter='-*AMillionCalls*' || exit; \
 	done
 
 # A finding stops the run, and is left in $(BUILD)/fuzz for its program to replay.

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <cstring>
 
-#ifdef __x86_64__
+// The loader picks a clone before TSan has started, which crashes an instrumented program.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define KUKRI_VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define KUKRI_VECTORISED

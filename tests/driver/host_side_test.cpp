@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <random>
+#include <thread>
 
 #include "device/device.hpp"
 #include "device/driver.hpp"
@@ -88,6 +89,23 @@ TEST(HostSide, AFullGpuIsAnErrorThatLaunchesNothingAndPasses) {
   gpu.capacity = before.capacity;
   operands.multiply(64, 64, 4096, with_workspace);
   EXPECT_EQ(gpu.launches, before.launches + 1);
+}
+
+TEST(HostSide, ThreadsPlanAndLaunchAtOnceOnBothGpus) {
+  const std::array operands{Operands(0), Operands(1)};
+  const std::array before{fake_gpu(0), fake_gpu(1)};
+  {
+    std::vector<std::jthread> threads(8);
+    for (int index = 0; index < 8; ++index) {
+      threads[index] = std::jthread([&mine = operands[index % 2]] {
+        for (int64_t k = 4096; k < 4096 + 64 * 50; k += 64) mine.multiply(64, 64, k, with_workspace);
+      });
+    }
+  }
+  for (const int ordinal : {0, 1}) {
+    EXPECT_EQ(fake_gpu(ordinal).launches, before[ordinal].launches + 4 * 50);
+    EXPECT_LE(fake_gpu(ordinal).modules, before[ordinal].modules + 1);
+  }
 }
 
 TEST(HostSide, AMillionCallsOverChangingShapesLeaveMemoryFlat) {
