@@ -1,7 +1,7 @@
 // `kukri explain`, `kukri tune` and `kukri cache`: seeing, tuning and preparing what a product will run.
 #include <unistd.h>
 
-#include <cstdio>
+#include <iostream>
 #include <memory>
 
 #include <fmt/format.h>
@@ -26,7 +26,7 @@ void draw_progress(int done, int total) {
   constexpr int width = 40;
   const bool redraws = isatty(STDERR_FILENO) != 0 && done < total;
   const std::string filled(total == 0 ? width : width * done / total, '#');
-  fmt::print(stderr, "[{:.<{}}] {}/{}{}", filled, width, done, total, redraws ? '\r' : '\n');
+  std::cerr << fmt::format("[{:.<{}}] {}/{}{}", filled, width, done, total, redraws ? '\r' : '\n');
 }
 
 void run_tune(const Problem& problem, int count) {

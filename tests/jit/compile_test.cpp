@@ -255,10 +255,10 @@ TEST_F(Compile, AFullDiskLeavesNoPartOfAnything) {
   const int status = status_of(in_child([] {
     // A limit on the size of files fails writes half-way, as a full disk does.
     const rlimit small{1000, 1000};
-    // The warning has nowhere to go either.
-    dup2(open("/dev/full", O_WRONLY), STDERR_FILENO);
     std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
+    // The warning has nowhere to go either.
+    dup2(open("/dev/full", O_WRONLY), STDERR_FILENO);
     const auto for_the_emulator = [] { compile(exporting(1), emulated); };
     const bool explained =
         testing::Value(for_the_emulator, ThrowsMessage<std::runtime_error>(HasSubstr("cannot write")));
