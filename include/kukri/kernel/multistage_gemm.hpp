@@ -33,29 +33,42 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     KUKRI_UNROLL
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     arch::sync_block();  // Orders the last epilogue's use of shared memory before the loads.
-    // Loads run `stages - 1` steps ahead, into the stage that the previous step read.
-    int filled = 0;
-    KUKRI_NO_UNROLL
-    for (int step = 1 - stages; step < work.steps; ++step) {
-      const int ahead = step + stages - 1;
-      const int k = work.k_at(ahead, depth);
-      unsigned char* to = stage_memory(filled);
-      filled = filled + 1 == stages ? 0 : filled + 1;
-      if (step >= 0) {
-        await_copies<most_pending>(stages - 2);
-        arch::sync_block();  // This step's stage is whole, and the previous one's has been read.
-      }
-      if (ahead < work.steps) {
-        a.request(to, k, nullptr);
-        b.request(to + a_bytes, k, nullptr);
+    const auto request = [&](int step, int stage) {
+      if (step < work.steps) {
+        a.request(stage_memory(stage), work.k_at(step, depth), nullptr);
+        b.request(stage_memory(stage) + a_bytes, work.k_at(step, depth), nullptr);
       }
       arch::copy_async_commit();
-      if (step >= 0) add_stage(sums, scales, stage_memory(filled), warp);
-      if (ahead < work.steps) {
-        a.finish(to, k);
-        b.finish(to + a_bytes, k);
-      }
+    };
+    const auto finish = [&](int step, int stage) {
+      if (step >= work.steps) return;
+      a.finish(stage_memory(stage), work.k_at(step, depth));
+      b.finish(stage_memory(stage) + a_bytes, work.k_at(step, depth));
+    };
+    KUKRI_NO_UNROLL
+    for (int step = 0; step < stages - 1; ++step) {
+      request(step, step);
+      finish(step, step);
     }
+    await_stage(stages);
+    Fragments fragments;
+    KUKRI_UNROLL
+    for (int patch = 0; patch < lead; ++patch) fetch(fragments, patch, stage_memory(0), warp);
+
+    // Loads run `stages - 1` steps ahead, into the stage that the previous step read.
+    int previous = stages - 1, stage = 0, step = 0;
+    KUKRI_NO_UNROLL
+    do {
+      request(step + stages - 1, previous);
+      add_stage(sums, scales, fragments, stage_memory(stage), warp, [&] {
+        finish(step + stages - 1, previous);
+        await_stage(stages);
+        previous = stage;
+        // The last step fetches from its own stage again, which spares a branch.
+        if (step + 1 < work.steps) stage = stage + 1 == stages ? 0 : stage + 1;
+        return stage_memory(stage);
+      });
+    } while (++step < work.steps);
     arch::copy_async_wait<0>();
     arch::sync_block();  // Orders the last reads of the stages before the epilogue's writes.
     if constexpr (!Scales::present) put_in_order(sums);
@@ -69,17 +82,38 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
   static constexpr int columns = shape.b.format.extent * shape.b.format.parts;
   static constexpr int most_pending = 4;
 
+  using FetchA = PatchFetch<Atom, false>;
+  using FetchB = PatchFetch<Atom, true>;
+  /// A stage is taken as slices of K, and each slice as patches of columns.
+  static constexpr int slice_depth = Atom::depth * Atom::planes;
+  static constexpr int slice_patches = columns / 16;
+  static constexpr int patches = depth / slice_depth * slice_patches;
+  /// Fetches run this many patches ahead of the MMAs, and on into the next stage.
+  static constexpr int lead = lesser(greater(64 / int{sizeof(typename FetchB::Fragment)}, 1), slice_patches);
+
+  /// Only a few are in use at a time.
+  struct Fragments {
+    Array<typename FetchA::Fragment, Sums::count> a[depth / slice_depth + 1];
+    typename FetchB::Fragment b[patches + lead];
+  };
+
   KUKRI_DEVICE static unsigned char* stage_memory(int stage) {
     return arch::dynamic_shared() + stage * stage_bytes;
+  }
+
+  /// Afterwards the oldest stage in flight is whole, and no warp will read the one before it again.
+  KUKRI_DEVICE static void await_stage(int stages) {
+    await_copies<most_pending>(stages - 2);
+    arch::sync_block();
   }
 
   /// The instruction takes a constant, and the number of stages is an argument.
   template <int most>
   KUKRI_DEVICE static void await_copies(int pending) {
-    if constexpr (most > 0) {
-      if (pending < most) return await_copies<most - 1>(pending);
-    }
     arch::copy_async_wait<most>();
+    if constexpr (most > 0) {
+      if (pending < most) await_copies<most - 1>(pending);
+    }
   }
 
   KUKRI_DEVICE static void put_in_order(AtomSums& sums) {
@@ -87,41 +121,58 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     for (int i = 0; i < Sums::size; i += 8) Atom::finish(&sums[i]);
   }
 
-  KUKRI_DEVICE static void add_stage(Sums& sums, Scales& scales, unsigned char* stage, int warp) {
+  template <class Next>
+  KUKRI_DEVICE static void add_stage(Sums& sums, Scales& scales, Fragments& fragments, unsigned char* stage,
+                                     int warp, Next next) {
     if constexpr (Scales::present) {
       scales.advance();
       AtomSums partial;
       KUKRI_UNROLL
       for (int i = 0; i < Sums::count; ++i) partial.blocks[i].sums();
-      multiply(partial, stage, warp);
+      multiply(partial, fragments, stage, warp, next);
       put_in_order(partial);
       constexpr int block_size = Sums::size / Sums::count;
       KUKRI_UNROLL
       for (int i = 0; i < Sums::size; ++i)
         sums[i] = arch::fma(static_cast<float>(partial[i]), scales(i / block_size, i % block_size), sums[i]);
     } else {
-      multiply(sums, stage, warp);
+      multiply(sums, fragments, stage, warp, next);
     }
   }
 
-  KUKRI_DEVICE static void multiply(AtomSums& sums, unsigned char* stage, int warp) {
-    using FetchA = PatchFetch<Atom, false>;
-    using FetchB = PatchFetch<Atom, true>;
-    const int first_row = Base::first_row(warp);
-    KUKRI_UNROLL
-    for (int k = 0; k < depth; k += Atom::depth * Atom::planes) {
-      typename FetchA::Fragment a[Sums::count];
+  /// What a patch needs. Those from `patches` on are the next stage's first.
+  KUKRI_DEVICE static void fetch(Fragments& fragments, int patch, unsigned char* stage, int warp) {
+    const int k = patch % patches / slice_patches * slice_depth, column = patch % slice_patches * 16;
+    if (column == 0) {
       KUKRI_UNROLL
-      for (int block = 0; block < Sums::count; ++block)
-        a[block] = FetchA::template from_stage<shape.a.format>(stage, first_row, 64 * block, k);
-      KUKRI_UNROLL
-      for (int column = 0; column < columns; column += 16) {
-        const auto b = FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, column, k);
-        KUKRI_UNROLL
-        for (int block = 0; block < Sums::count; ++block)
-          Atom::run(&sums.blocks[block].values[column / 2], a[block], b);
+      for (int block = 0; block < Sums::count; ++block) {
+        fragments.a[patch / slice_patches][block] =
+            FetchA::template from_stage<shape.a.format>(stage, Base::first_row(warp), 64 * block, k);
       }
     }
+    fragments.b[patch] = FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, column, k);
+  }
+
+  /// `next` gives the following stage. It is called once this one has been read, with MMAs left to hide it.
+  template <class Next>
+  KUKRI_DEVICE static void multiply(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp,
+                                    Next next) {
+    const auto add_patches = [&](int first, int end, unsigned char* from) {
+      KUKRI_UNROLL
+      for (int patch = first; patch < end; ++patch) {
+        fetch(fragments, patch + lead, from, warp);
+        KUKRI_UNROLL
+        for (int block = 0; block < Sums::count; ++block) {
+          Atom::run(&sums.blocks[block].values[patch % slice_patches * 8],
+                    fragments.a[patch / slice_patches][block], fragments.b[patch]);
+        }
+      }
+    };
+    add_patches(0, patches - lead, stage);
+    add_patches(patches - lead, patches, next());
+    fragments.a[0] = fragments.a[depth / slice_depth];
+    KUKRI_UNROLL
+    for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];
   }
 };
 

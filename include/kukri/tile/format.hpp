@@ -12,6 +12,8 @@ struct TileFormat {
   int columns = 0;
   int element_bytes = 2;
   int parts = 1;  ///< Equal parts side by side along the columns, which no slab may straddle.
+  /// Swizzles pairs of chunks, for warps that read 32 bytes from each of four rows. TMA and wgmma cannot.
+  bool by_pairs = false;
 
   /// The widest that divides a part.
   KUKRI_HOST_DEVICE constexpr int slab_columns() const {
@@ -28,6 +30,7 @@ struct TileFormat {
     return make_layout({rows, {slab, columns / slab}}, {slab, {1, rows * slab}});
   }
   KUKRI_HOST_DEVICE constexpr Swizzle swizzle() const {
+    if (by_pairs && slab_bytes() == 128) return {.bits = 2, .base = 5, .shift = 2};
     return {.bits = slab_bytes() == 128 ? 3 : slab_bytes() / 32, .base = 4, .shift = 3};
   }
 };
@@ -40,6 +43,7 @@ struct OperandFormat {
   bool k_major = true;
   int parts = 1;
   int element_bytes = 2;
+  bool by_pairs = false;  ///< As a TileFormat's.
 
   /// One part, with the axis that is contiguous in memory as its columns.
   KUKRI_HOST_DEVICE constexpr TileFormat part() const {
@@ -48,8 +52,8 @@ struct OperandFormat {
             .element_bytes = element_bytes};
   }
   KUKRI_HOST_DEVICE constexpr TileFormat whole() const {
-    return k_major ? TileFormat{extent * parts, depth, element_bytes}
-                   : TileFormat{depth, extent * parts, element_bytes, parts};
+    return k_major ? TileFormat{extent * parts, depth, element_bytes, 1, by_pairs}
+                   : TileFormat{depth, extent * parts, element_bytes, parts, by_pairs};
   }
   KUKRI_HOST_DEVICE constexpr int bytes() const { return whole().bytes(); }
 };
