@@ -42,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("contenders").add_argument
     add("--tuned", action="store_true", help="add the winner of kukri.tune")
-    add("--top", type=_positive, default=0, metavar="N", help="add the planner's first N candidates")
+    add("--top", type=_positive, default=0, metavar="N", help="add N of the planner's likeliest candidates")
     add("--config", type=parse_config, action="append", default=[], help="add 'tile=128x256 stages=4'")
     add("--compile", choices=_COMPILE_MODES, default="both", help="torch.compile's modes; off is eager torch")
     add("--jobs", type=_positive, default=os.cpu_count(), help="processes that run torch.compile ahead")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -25,9 +26,14 @@ _HEAT_ROUNDS = 5  # To choose among a peer's variants.
 
 
 def swept_configs(workload: Workload, settings: Settings) -> list[kukri.Config]:
-    """The Configs that the user gave, and the planner's likeliest."""
-    candidates = kukri.explain(workload.describe(workload.sets[0])).candidates
-    return [*settings.configs, *(candidate.config for candidate in candidates[: settings.top])]
+    """The Configs that the user gave, and the planner's likeliest, with two launches at most of a kernel."""
+    launches: collections.Counter[str] = collections.Counter()
+    likeliest = []
+    for candidate in kukri.explain(workload.describe(workload.sets[0])).candidates:
+        launches[candidate.kernel] += 1
+        if launches[candidate.kernel] <= 2:
+            likeliest.append(candidate.config)
+    return [*settings.configs, *likeliest[: settings.top]]
 
 
 class Measurement:

@@ -99,7 +99,8 @@ class _Torch:
 
     def empty(self, like: Array, shape: Shape, dtype: str, strides: Shape | None) -> tuple[Array, int]:
         if strides is None:
-            array = like.new_empty(shape, dtype=self._dtypes[dtype])
+            # Given by position, the shape is first tried as one integer, which costs an exception.
+            array = like.new_empty(size=shape, dtype=self._dtypes[dtype])
         else:
             array = like.new_empty_strided(shape, strides, dtype=self._dtypes[dtype])
         return array, array.data_ptr()

@@ -73,6 +73,8 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
     tiles.emplace_back(cooperative, tile);
     if (tile.m != tile.n) tiles.emplace_back(cooperative, Tile{tile.n, tile.m, tile.k});
   }
+  if (bytes_of(problem.a_type()) <= 2 && with.copies_async)
+    tiles.emplace_back(cooperative, Tile{128, 128, line});
   // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
   if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
   if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);

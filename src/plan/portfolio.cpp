@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/parallel.hpp"
 #include "plan/cost.hpp"
 #include "plan/menu.hpp"
 
@@ -41,18 +42,25 @@ Identity identity_of(const Kernel& kernel) {
 
 /// The few kernels that together serve the ladder best. Each pick is the one that gains most.
 std::vector<Identity> build_portfolio(const Problem& any, const device::Spec& device, const Config& config) {
-  Times best;
-  best.fill(missing);
-  std::map<Identity, Times> times;
-  for (size_t rung = 0; rung < ladder.size(); ++rung) {
+  // The first call of a process waits for this.
+  std::array<std::vector<std::pair<Identity, double>>, ladder.size()> rungs;
+  base::parallel_for(ladder.size(), [&](size_t rung) {
     const Problem problem = with_rows(any, ladder[rung]);
     const Estimator estimate(problem, device);
     for (const Kernel& kernel : menu(problem, device, config)) {
       double seconds = std::exp(missing);
       each_launch(problem, device, config, kernel,
                   [&](const Launch& launch) { seconds = std::min(seconds, estimate(kernel, launch).total); });
-      double& least = times.try_emplace(identity_of(kernel), best).first->second[rung];
-      least = std::min(least, std::log(seconds));
+      rungs[rung].emplace_back(identity_of(kernel), std::log(seconds));
+    }
+  });
+  Times best;
+  best.fill(missing);
+  std::map<Identity, Times> times;
+  for (size_t rung = 0; rung < ladder.size(); ++rung) {
+    for (const auto& [identity, time] : rungs[rung]) {
+      double& least = times.try_emplace(identity, best).first->second[rung];
+      least = std::min(least, time);
     }
   }
   const auto gain = [&](const auto& candidate) {

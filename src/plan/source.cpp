@@ -100,8 +100,13 @@ std::string statement(const Problem& problem, const Step& step, int i) {
                            device_type(problem, Domain::real)));
     case reduce_groups:
       return define(format("n{}.apply(site, at, v{})", i, step.inputs[0]));
-    default:
-      return format("n{}.store(site, at, v{});", i, step.inputs[0]);
+    default: {
+      // The compiler would saturate integer sums that were only widened.
+      const Step& input = problem.steps[step.inputs[0]];
+      return step.kind == store && input.kind == accumulator && input.domain == Domain::integer
+                 ? format("n{}.store(site, at, acc{});", i, input.index)
+                 : format("n{}.store(site, at, v{});", i, step.inputs[0]);
+    }
   }
 }
 
