@@ -221,12 +221,8 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   if (problem.grouping.form == Form::depth && kernel.specialised() &&
       kernel.rows.shape.by_threads() != kernel.columns.shape.by_threads())
     (kernel.rows.shape.by_threads() ? kernel.columns : kernel.rows).shape.loading = Loading::shifted;
-  for (Side* each : {&kernel.rows, &kernel.columns}) {
-    OperandFormat& format = each->shape.format;
-    const Atom atom = choice.instructions.atom;
-    format.by_pairs = format.k_major ? atom == Atom::fp64 && format.element_bytes == 8
-                                     : atom == Atom::fp64 || atom == Atom::tf32;
-  }
+  for (OperandFormat* format : {&kernel.rows.shape.format, &kernel.columns.shape.format})
+    format->swizzling = swizzling_for(choice.instructions.atom, *format);
   kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
   kernel.block = {
       .a = kernel.rows.shape,

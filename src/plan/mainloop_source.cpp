@@ -17,10 +17,11 @@ DType type_of(const Problem& problem, const Side& side) { return problem.arrays[
 std::string operand_shape(const OperandShape& shape) {
   constexpr std::array loadings{"tma", "shifted", "elements", "blocks"};
   return format(
-      "{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}, .element_bytes = {}, .by_pairs = {}}}, "
+      "{{{{.extent = {}, .depth = {}, .k_major = {}, .parts = {}, .element_bytes = {}, .swizzling = "
+      "Swizzling({})}}, "
       "Loading::{}, {}}}",
       shape.format.extent, shape.format.depth, shape.format.k_major, shape.format.parts,
-      shape.format.element_bytes, shape.format.by_pairs, loadings.at(size_t(shape.loading)),
+      shape.format.element_bytes, int(shape.format.swizzling), loadings.at(size_t(shape.loading)),
       shape.block_bytes);
 }
 

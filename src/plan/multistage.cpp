@@ -81,6 +81,14 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
   return tiles;
 }
 
+Swizzling swizzling_for(Atom atom, const OperandFormat& format) {
+  if (format.k_major)
+    return atom == Atom::fp64 && format.element_bytes == 8 ? Swizzling::pairs : Swizzling::chunks;
+  return atom == Atom::fma                          ? Swizzling::none
+         : atom == Atom::fp64 || atom == Atom::tf32 ? Swizzling::pairs
+                                                    : Swizzling::chunks;
+}
+
 const char* multistage_fault(const Problem& problem, const Kernel& kernel) {
   if (kernel.instructions.atom == Atom::integer && kernel.tile.k % 32 != 0)
     return "for integers, K must be a multiple of 32";

@@ -12,6 +12,9 @@ namespace kukri::plan {
 std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem, const Config& config,
                                                          Instructions with, bool only_one);
 
+/// The swizzle that leaves the atom's fetches from such a stage without bank conflicts.
+Swizzling swizzling_for(Atom atom, const OperandFormat& format);
+
 /// Why a multistage kernel cannot be built, or null.
 const char* multistage_fault(const Problem& problem, const Kernel& kernel);
 

@@ -199,7 +199,7 @@ TEST(Launches, FindTheParametersInACubin) {
   using Family = Parameter::Family;
   EXPECT_EQ(signature.count, 2);
   EXPECT_THAT(signature.parameters[0],
-              FieldsAre(Kind::tma, 256, Family::bfloat, 2, 0, 3, FieldsAre(16, 64, 2, 1, false)));
+              FieldsAre(Kind::tma, 256, Family::bfloat, 2, 0, 3, FieldsAre(16, 64, 2, 1, Swizzling::chunks)));
   EXPECT_THAT(signature.parameters[1], FieldsAre(Kind::number, 1, Family::boolean, 1, _, _, _));
 }
 

@@ -153,23 +153,26 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     fragments.b[patch] = FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, column, k);
   }
 
+  /// By recursion, since the compiler will not unroll a loop this large.
+  template <int patch, int end>
+  KUKRI_DEVICE static void add_patches(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp) {
+    if constexpr (patch < end) {
+      fetch(fragments, patch + lead, stage, warp);
+      KUKRI_UNROLL
+      for (int block = 0; block < Sums::count; ++block) {
+        Atom::run(&sums.blocks[block].values[patch % slice_patches * 8],
+                  fragments.a[patch / slice_patches][block], fragments.b[patch]);
+      }
+      add_patches<patch + 1, end>(sums, fragments, stage, warp);
+    }
+  }
+
   /// `next` gives the following stage. It is called once this one has been read, with MMAs left to hide it.
   template <class Next>
   KUKRI_DEVICE static void multiply(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp,
                                     Next next) {
-    const auto add_patches = [&](int first, int end, unsigned char* from) {
-      KUKRI_UNROLL
-      for (int patch = first; patch < end; ++patch) {
-        fetch(fragments, patch + lead, from, warp);
-        KUKRI_UNROLL
-        for (int block = 0; block < Sums::count; ++block) {
-          Atom::run(&sums.blocks[block].values[patch % slice_patches * 8],
-                    fragments.a[patch / slice_patches][block], fragments.b[patch]);
-        }
-      }
-    };
-    add_patches(0, patches - lead, stage);
-    add_patches(patches - lead, patches, next());
+    add_patches<0, patches - lead>(sums, fragments, stage, warp);
+    add_patches<patches - lead, patches>(sums, fragments, next(), warp);
     fragments.a[0] = fragments.a[depth / slice_depth];
     KUKRI_UNROLL
     for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];

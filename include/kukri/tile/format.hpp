@@ -6,14 +6,20 @@
 
 namespace kukri {
 
+/// What a tile's swizzle moves. TMA and wgmma know only the first.
+enum class Swizzling : uint8_t {
+  chunks,  ///< 16 bytes, for warps that read so much from each of eight rows.
+  pairs,   ///< 32 bytes, from each of four.
+  none,    ///< For warps that read along one row.
+};
+
 /// Rows of contiguous columns, cut into slabs as wide as one swizzle. A slab is one TMA box.
 struct TileFormat {
   int rows = 0;
   int columns = 0;
   int element_bytes = 2;
   int parts = 1;  ///< Equal parts side by side along the columns, which no slab may straddle.
-  /// Swizzles pairs of chunks, for warps that read 32 bytes from each of four rows. TMA and wgmma cannot.
-  bool by_pairs = false;
+  Swizzling swizzling = Swizzling::chunks;
 
   /// The widest that divides a part.
   KUKRI_HOST_DEVICE constexpr int slab_columns() const {
@@ -30,7 +36,8 @@ struct TileFormat {
     return make_layout({rows, {slab, columns / slab}}, {slab, {1, rows * slab}});
   }
   KUKRI_HOST_DEVICE constexpr Swizzle swizzle() const {
-    if (by_pairs && slab_bytes() == 128) return {.bits = 2, .base = 5, .shift = 2};
+    if (swizzling == Swizzling::none) return {};
+    if (swizzling == Swizzling::pairs && slab_bytes() == 128) return {.bits = 2, .base = 5, .shift = 2};
     return {.bits = slab_bytes() == 128 ? 3 : slab_bytes() / 32, .base = 4, .shift = 3};
   }
 };
@@ -43,7 +50,7 @@ struct OperandFormat {
   bool k_major = true;
   int parts = 1;
   int element_bytes = 2;
-  bool by_pairs = false;  ///< As a TileFormat's.
+  Swizzling swizzling = Swizzling::chunks;
 
   /// One part, with the axis that is contiguous in memory as its columns.
   KUKRI_HOST_DEVICE constexpr TileFormat part() const {
@@ -52,8 +59,8 @@ struct OperandFormat {
             .element_bytes = element_bytes};
   }
   KUKRI_HOST_DEVICE constexpr TileFormat whole() const {
-    return k_major ? TileFormat{extent * parts, depth, element_bytes, 1, by_pairs}
-                   : TileFormat{depth, extent * parts, element_bytes, parts, by_pairs};
+    return k_major ? TileFormat{extent * parts, depth, element_bytes, 1, swizzling}
+                   : TileFormat{depth, extent * parts, element_bytes, parts, swizzling};
   }
   KUKRI_HOST_DEVICE constexpr int bytes() const { return whole().bytes(); }
 };

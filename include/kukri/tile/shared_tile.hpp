@@ -17,7 +17,7 @@ struct SharedTile : Tensor<T, format.layout(), format.swizzle()> {
   /// Where a box or a wgmma operand starts. The hardware applies the swizzle to addresses that follow from
   /// it.
   KUKRI_HOST_DEVICE T* corner(int row, int column) const {
-    static_assert(!format.by_pairs, "TMA and wgmma have no swizzle by pairs");
+    static_assert(format.swizzling == Swizzling::chunks, "TMA and wgmma swizzle by chunks");
     return this->data + offset<format.layout()>(row, column);
   }
 
