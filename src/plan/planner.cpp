@@ -39,10 +39,10 @@ std::string each_plan(const Problem& problem, const device::Spec& device, const 
 /// One kernel serves every M, so that a server's few stay few.
 std::shared_ptr<const Plan> fallback_for(Problem problem, const device::Spec& device, const Config& config) {
   problem.precision = Precision::fma;
-  const bool narrow = problem.b_count > 1 && is_complex_type(problem.a_type());
-  return std::make_shared<const Plan>(
-      choose(problem, device,
-             {.tile = Tile{64, narrow ? 64 : 128, 16}, .max_sms = config.max_sms, .arch = config.arch}));
+  // A first call waits for its compile, which grows with the sums.
+  const int columns = is_complex_type(problem.a_type()) ? 64 / problem.b_count : 128;
+  return std::make_shared<const Plan>(choose(
+      problem, device, {.tile = Tile{64, columns, 16}, .max_sms = config.max_sms, .arch = config.arch}));
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     await_stage(stages);
     Fragments fragments;
     KUKRI_UNROLL
-    for (int patch = 0; patch < lead; ++patch) fetch(fragments, patch, stage_memory(0), warp);
+    for (int patch = 0; patch < lead; ++patch) fetch(fragments, patch, stage_memory(0), 0, warp);
 
     // Loads run `stages - 1` steps ahead, into the stage that the previous step read.
     int previous = stages - 1, stage = 0, step = 0;
@@ -86,14 +86,19 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
   using FetchB = PatchFetch<Atom, true>;
   /// A stage is taken as slices of K, and each slice as patches of columns.
   static constexpr int slice_depth = Atom::depth * Atom::planes;
-  static constexpr int slice_patches = columns / 16;
-  static constexpr int patches = depth / slice_depth * slice_patches;
-  /// Fetches run this many patches ahead of the MMAs, and on into the next stage.
-  static constexpr int lead = lesser(greater(64 / int{sizeof(typename FetchB::Fragment)}, 1), slice_patches);
+  static constexpr int patches = columns / 16;
+  /// Fetches run this many patches ahead of the MMAs, on into the next slice and the next stage.
+  static constexpr int lead = lesser(greater(64 / int{sizeof(typename FetchB::Fragment)}, 1), patches);
+  /// More instructions in one loop would take seconds to compile.
+  static constexpr int unrolled_depth = [] {
+    int slices = depth / slice_depth;
+    while (slices % 2 == 0 && slices * patches * Sums::count * Atom::instructions > 2048) slices /= 2;
+    return slices * slice_depth;
+  }();
 
-  /// Only a few are in use at a time.
+  /// A slice's, and the next one's first.
   struct Fragments {
-    Array<typename FetchA::Fragment, Sums::count> a[depth / slice_depth + 1];
+    Array<typename FetchA::Fragment, Sums::count> a[2];
     typename FetchB::Fragment b[patches + lead];
   };
 
@@ -140,30 +145,28 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     }
   }
 
-  /// What a patch needs. Those from `patches` on are the next stage's first.
-  KUKRI_DEVICE static void fetch(Fragments& fragments, int patch, unsigned char* stage, int warp) {
-    const int k = patch % patches / slice_patches * slice_depth, column = patch % slice_patches * 16;
-    if (column == 0) {
+  KUKRI_DEVICE static void fetch(Fragments& fragments, int patch, unsigned char* stage, int k, int warp) {
+    if (patch % patches == 0) {
       KUKRI_UNROLL
       for (int block = 0; block < Sums::count; ++block) {
-        fragments.a[patch / slice_patches][block] =
+        fragments.a[patch / patches][block] =
             FetchA::template from_stage<shape.a.format>(stage, Base::first_row(warp), 64 * block, k);
       }
     }
-    fragments.b[patch] = FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, column, k);
+    fragments.b[patch] =
+        FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, patch % patches * 16, k);
   }
 
-  /// By recursion, since the compiler will not unroll a loop this large.
+  /// By recursion: in complex types, the compiler would leave a loop rolled and the fragments in memory.
   template <int patch, int end>
-  KUKRI_DEVICE static void add_patches(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp) {
+  KUKRI_DEVICE static void add_patches(AtomSums& sums, Fragments& fragments, unsigned char* stage, int k,
+                                       int warp) {
     if constexpr (patch < end) {
-      fetch(fragments, patch + lead, stage, warp);
+      fetch(fragments, patch + lead, stage, k, warp);
       KUKRI_UNROLL
-      for (int block = 0; block < Sums::count; ++block) {
-        Atom::run(&sums.blocks[block].values[patch % slice_patches * 8],
-                  fragments.a[patch / slice_patches][block], fragments.b[patch]);
-      }
-      add_patches<patch + 1, end>(sums, fragments, stage, warp);
+      for (int block = 0; block < Sums::count; ++block)
+        Atom::run(&sums.blocks[block].values[8 * patch], fragments.a[0][block], fragments.b[patch]);
+      add_patches<patch + 1, end>(sums, fragments, stage, k, warp);
     }
   }
 
@@ -171,11 +174,20 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
   template <class Next>
   KUKRI_DEVICE static void multiply(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp,
                                     Next next) {
-    add_patches<0, patches - lead>(sums, fragments, stage, warp);
-    add_patches<patches - lead, patches>(sums, fragments, next(), warp);
-    fragments.a[0] = fragments.a[depth / slice_depth];
-    KUKRI_UNROLL
-    for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];
+    KUKRI_NO_UNROLL
+    for (int first = 0; first < depth; first += unrolled_depth) {
+      KUKRI_UNROLL
+      for (int k = 0; k < unrolled_depth; k += slice_depth) {
+        add_patches<0, patches - lead>(sums, fragments, stage, first + k, warp);
+        const bool ends = k + slice_depth == unrolled_depth && first + unrolled_depth == depth;
+        if (ends) stage = next();
+        add_patches<patches - lead, patches>(sums, fragments, stage, ends ? 0 : first + k + slice_depth,
+                                             warp);
+        fragments.a[0] = fragments.a[1];
+        KUKRI_UNROLL
+        for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];
+      }
+    }
   }
 };
 

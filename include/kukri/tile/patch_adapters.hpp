@@ -50,6 +50,7 @@ struct ComplexPatch : Atom {
   using Sum = Complex<Real>;
   using Input = Sum;
   using InputB = Sum;
+  static constexpr int instructions = 4 * Atom::instructions;
 
   template <int N, int M>
   KUKRI_DEVICE static void run(Sum* sums, const Array<Sum, N>& a, const Array<Sum, M>& b) {

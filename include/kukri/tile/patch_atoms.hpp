@@ -4,6 +4,7 @@
 //   a_places, b_places     (lane, value) to line + 16 · k, where a line is a row of A or a column of B
 //   matrix_element_bytes   the size of the elements that ldmatrix can fetch to those places, or 0
 //   planes                 how many such fragments, `depth` apart, one run takes
+//   instructions           about how many one run issues
 //   run(sums, a, b)        adds to a thread's eight sums
 //   finish(sums)           after the last run, puts them in a Patch's order
 // Atoms that can follow an operand's storage order take both orders as arguments.
@@ -29,6 +30,7 @@ struct PatchAtom {
   static constexpr int depth = k;
   static constexpr int planes = 1;
   static constexpr int matrix_element_bytes = 0;
+  static constexpr int instructions = 2;
 
   KUKRI_DEVICE static void finish(Sum* /*sums*/) {}
 };
@@ -39,6 +41,7 @@ template <class T, bool b_k_major = true>
 struct FmaPatch : PatchAtom<T, 16 / sizeof(SumOf<T>)> {
   using Sum = SumOf<T>;
   static constexpr int depth = 16 / sizeof(Sum);
+  static constexpr int instructions = 8 * depth;
   static constexpr Layout a_places = make_layout({{4, 8}, {depth, 2}}, {{0, 1}, {16, 8}});
   static constexpr Layout b_places = b_k_major ? make_layout({{4, 8}, {depth, 2, 2}}, {{2, 0}, {16, 1, 8}})
                                                : make_layout({{4, 8}, {2, depth, 2}}, {{2, 0}, {1, 16, 8}});

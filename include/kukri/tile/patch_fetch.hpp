@@ -38,7 +38,7 @@ class PatchFetch {
     return bit_cast<Fragment>(units);
   }
 
-  /// From a stage, at the line `first + line`. Only `first` may be unknown when the loops are unrolled.
+  /// From a stage, at the line `first + line`. `line` should be a constant once the loops are unrolled.
   template <OperandFormat format>
   KUKRI_DEVICE static Fragment from_stage(void* stage, int first, int line, int k) {
     Array<Plane, Atom::planes> planes;
