@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdio>
+#include <mutex>
 
 #include "base/environment.hpp"
 
@@ -11,8 +12,26 @@
 #endif
 
 namespace kukri::base {
+namespace {
+
+std::mutex warning_mutex;
+std::function<void(const std::string&)> warning_handler;
+
+}  // namespace
 
 void print_line(std::string_view line) { std::fputs(fmt::format("{}\n", line).c_str(), stderr); }
+
+void warn(const std::string& message) {
+  std::unique_lock lock(warning_mutex);
+  const auto handler = warning_handler;
+  lock.unlock();
+  handler ? handler(message) : print_line(fmt::format("kukri: warning: {}", message));
+}
+
+void set_warning_handler(std::function<void(const std::string&)> handler) {
+  const std::scoped_lock lock(warning_mutex);
+  warning_handler = std::move(handler);
+}
 
 void log(std::string_view line) {
   if (environment_variable("KUKRI_LOG").value_or("0") != "0") print_line(fmt::format("kukri: {}", line));

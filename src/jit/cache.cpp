@@ -73,11 +73,12 @@ bool trusted(const struct stat& status, const fs::path& path, const fs::path& ca
   if (is_ours && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) return true;
   static std::mutex mutex;
   static std::set<fs::path> warned;
-  const std::scoped_lock lock(mutex);
+  std::unique_lock lock(mutex);
   if (warned.insert(cache).second) {
-    base::print_line(fmt::format("kukri: warning: ignoring {}, which holds code and which {}.", path.string(),
-                                 is_ours ? "others can write. Run chmod -R go-w on it"
-                                         : "another user owns. Set KUKRI_CACHE_DIR to a folder of your own"));
+    lock.unlock();
+    base::warn(fmt::format("ignoring {}, which holds code and which {}.", path.string(),
+                           is_ours ? "others can write. Run chmod -R go-w on it"
+                                   : "another user owns. Set KUKRI_CACHE_DIR to a folder of your own"));
   }
   return false;
 }

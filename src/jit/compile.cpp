@@ -81,8 +81,8 @@ Binary fetch_or_compile(const std::string& key, const Source& source, const Comp
   } catch (const std::system_error& error) {
     static std::atomic_flag warned;
     if (!warned.test_and_set()) {
-      base::print_line(
-          fmt::format("kukri: warning: cannot write to {} ({}), so kernels are compiled on every run. Set "
+      base::warn(
+          fmt::format("cannot write to {} ({}), so kernels are compiled on every run. Set "
                       "KUKRI_CACHE_DIR to a folder that you can write.",
                       cache_directory().string(), error.code().message()));
     }

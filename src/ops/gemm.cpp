@@ -2,8 +2,6 @@
 #include "kukri/gemm.hpp"
 
 #include <atomic>
-#include <cstdio>
-#include <mutex>
 
 #include "base/refuse.hpp"
 #include "base/trace.hpp"
@@ -21,16 +19,6 @@ using base::refuse;
 /// About a minute of the emulator's time. An output element costs it as much as 64 multiplications.
 constexpr double most_fallback_work = 6e10;
 
-std::mutex warning_mutex;
-std::function<void(const std::string&)> warning_handler;
-
-void warn(const std::string& message) {
-  std::unique_lock lock(warning_mutex);
-  const auto handler = warning_handler;
-  lock.unlock();
-  handler ? handler(message) : base::print_line(fmt::format("kukri: {}", message));
-}
-
 void allow_fallback(const plan::Problem& problem) {
   const auto padded = [](int64_t extent) { return double(round_up(extent, 16)); };
   const bool listed = problem.grouping.form == plan::Grouping::Form::list;
@@ -47,7 +35,8 @@ void allow_fallback(const plan::Problem& problem) {
   }
   static std::atomic_flag warned;
   if (!warned.test_and_set())
-    warn("there is no GPU, so products run on the emulator, slowly. Set device to 'emulator' to choose it.");
+    base::warn(
+        "there is no GPU, so products run on the emulator, slowly. Set device to 'emulator' to choose it.");
 }
 
 void run(device::Device& device, const ops::Call& call, const Options& options, bool staged) {
@@ -106,8 +95,7 @@ void gemm(const Gemm& gemm) {
 }
 
 void set_warning_handler(std::function<void(const std::string&)> handler) {
-  const std::scoped_lock lock(warning_mutex);
-  warning_handler = std::move(handler);
+  base::set_warning_handler(std::move(handler));
 }
 
 }  // namespace kukri

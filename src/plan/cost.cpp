@@ -15,6 +15,9 @@ constexpr double sm_products_per_clock = 2048;
 // Counted from instructions, not fitted.
 constexpr double promotion_latency_clocks = 90;
 constexpr double instructions_per_weight = 2.5;
+// A guess. Single warps take one sector of a row at a time, and of long rows those lie far apart in memory.
+constexpr int longest_warp_row = 512;
+constexpr double sector_reads_cost = 1.5;
 
 double side_bytes(const Problem& problem, int array, int64_t extent) {
   if (problem.convolution) return problem.convolution->factors.at(array).bytes;
@@ -86,9 +89,10 @@ class Estimate {
     const double clocks =
         fit.warp_load_clocks * loads * request_.steps + fit.warp_epilogue_share * epilogue_clocks();
     const double one_tile = request_.steps * fit.warp_step + fit.warp_alone * clock_ * clocks;
+    const double reads = whole_.operand_bytes * (problem_.k > longest_warp_row ? sector_reads_cost : 1);
     return {.busiest_sm = smooth_max({clock_ * clocks * sm_tiles, one_tile * std::ceil(sm_tiles / 16)}),
             .l2 = scattered_writes(),
-            .memory = memory_time(whole_.operand_bytes),
+            .memory = memory_time(reads),
             .overhead = fit.warp_launch};
   }
 

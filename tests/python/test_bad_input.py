@@ -197,6 +197,14 @@ def test_without_a_gpu_python_gets_one_warning():
     assert len(re.findall("<string>:1: RuntimeWarning: .*emulator", result.stderr)) == 1
 
 
+def test_an_unwritable_cache_is_a_python_warning_from_any_thread(tmp_path):
+    (tmp_path / "file").touch()
+    calls = "[kukri.describe(x, x, out_dtype=name) for name in ('fp16', 'fp32')]"
+    result = run_product(f"kukri.compile({calls})", KUKRI_CACHE_DIR=tmp_path / "file" / "kernels")
+    assert result.returncode == 0
+    assert result.stderr.count("RuntimeWarning: cannot write to") == 1
+
+
 @pytest.mark.skipif(HAS_GPU, reason="a GPU would run it")
 def test_without_a_gpu_a_huge_product_is_refused():
     x = np.broadcast_to(np.float16(1), (2**15, 2**15))
