@@ -46,11 +46,6 @@ bool strains_producer(const Problem& problem, const Kernel& kernel) {
          b.columns > 3 * b.slab_columns();
 }
 
-bool has_whole_chunks(const Problem& problem, const Strided& array) {
-  const auto whole = [&](int64_t elements) { return elements * bytes_of(array.type) % 16 == 0; };
-  return array.misalignment == 0 && whole(problem.n) && std::ranges::all_of(array.batch_strides, whole);
-}
-
 double reordering_seconds(const Problem& problem, const device::Spec& device) {
   constexpr double launch_seconds = 1.5e-6, memory_share = 0.7;
   double seconds = 0;

@@ -58,9 +58,6 @@ Side windowed_side(const Problem& problem, const KernelChoice& choice, int array
 /// Whether finding the windows takes more registers than the tile leaves its producer.
 bool strains_producer(const Problem& problem, const Kernel& kernel);
 
-/// Whether FoldedRowStore can write the array.
-bool has_whole_chunks(const Problem& problem, const Strided& array);
-
 double reordering_seconds(const Problem& problem, const device::Spec& device);
 
 /// One line for `explain`.

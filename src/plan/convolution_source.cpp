@@ -75,9 +75,9 @@ std::string convolution_node(const Problem& problem, const Kernel& kernel, const
   const std::string fold = format("FoldShape{{.conv = {}, .of_rows = {}, .patch_w = {}, .patch_h = {}}}",
                                   conv_shape(problem), !kernel.swapped, patch.w.positions, patch.h.positions);
   if (is_folded(problem, node.slot.operand)) {
-    return format("{}<{}, {}, {}>",
-                  node.type == NodeType::shifted_store ? "FoldedRowStore" : "FoldedElements", element, place,
-                  fold);
+    return node.type == NodeType::chunk_store
+               ? format("ChunkStore<{}, {}, FoldedRows<{}>>", element, place, fold)
+               : format("FoldedElements<{}, {}, {}>", element, place, fold);
   }
   const std::string plain = format("{}<{}, {}>", name, element, place);
   return node.state_bytes > 0 && problem.convolution->has_gaps

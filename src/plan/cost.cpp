@@ -15,6 +15,7 @@ constexpr double sm_products_per_clock = 2048;
 // Counted from instructions, not fitted.
 constexpr double promotion_latency_clocks = 90;
 constexpr double instructions_per_weight = 2.5;
+constexpr double chunk_store_instructions = 2;
 // A guess. Single warps take one sector of a row at a time, and of long rows those lie far apart in memory.
 constexpr int longest_warp_row = 512;
 constexpr double sector_reads_cost = 1.5;
@@ -273,8 +274,12 @@ class Estimate {
                                       : step.reduction ? step.reduction->instructions
                                       : step.function  ? 16
                                                        : 0);
+      // Single warps were fitted with shifted stores alone.
+      const bool shifted =
+          node == NodeType::shifted_store || (node == NodeType::chunk_store && kernel_.by_warps());
       count += node == NodeType::direct_load || node == NodeType::direct_store ? fit.direct_instructions
-               : node == NodeType::shifted_store                               ? fit.shifted_instructions
+               : shifted                                                       ? fit.shifted_instructions
+               : node == NodeType::chunk_store                                 ? chunk_store_instructions
                : node == NodeType::none                                        ? 0
                                                                                : fit.node_instructions;
     }

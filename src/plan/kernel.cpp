@@ -123,6 +123,13 @@ int step_registers(const Problem& problem, const Kernel& kernel) {
   return scales + fragments + (kernel.promotes ? kernel.tile.n * block.b.format.parts / 2 : 0);
 }
 
+/// Whether the array's rows start and end on multiples of 16 bytes.
+bool has_whole_chunks(const Kernel& kernel, const Strided& array) {
+  const auto whole = [&](int64_t elements) { return elements * bytes_of(array.type) % 16 == 0; };
+  return array.misalignment == 0 && whole(kernel.columns.extent) && whole(array.row_stride) &&
+         std::ranges::all_of(array.batch_strides, whole);
+}
+
 NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& step) {
   if (step.kind == reduce) {
     if (step.along_rows && step.along_columns) return NodeType::matrix_reduction;
@@ -140,8 +147,8 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 && has_room;
   if (is_folded(problem, step.index)) {
     if (step.kind == operand) return NodeType::direct_load;
-    return staged && !kernel.swapped && has_whole_chunks(problem, array) ? NodeType::shifted_store
-                                                                         : NodeType::direct_store;
+    return staged && !kernel.swapped && has_whole_chunks(kernel, array) ? NodeType::chunk_store
+                                                                        : NodeType::direct_store;
   }
   // TMA's boxes cannot start at just any column.
   const bool grouped_columns = problem.grouping.of_rows() && kernel.swapped;
@@ -154,7 +161,9 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
         has_room && kernel.tile.n >= 32 && kernel.rows.extent * bytes % 16 == 0 &&
         suits_tma(problem, array.transposed(), kernel.columns.extent, kernel.rows.extent))
       return NodeType::transposed_store;
-    return staged ? NodeType::shifted_store : NodeType::direct_store;
+    if (!staged) return NodeType::direct_store;
+    return !grouped_columns && has_whole_chunks(kernel, array) ? NodeType::chunk_store
+                                                               : NodeType::shifted_store;
   }
   if (array.column_stride == 0) return NodeType::row_values;
   if (array.row_stride == 0) return NodeType::column_values;
@@ -168,6 +177,7 @@ int node_bytes(const Problem& problem, const EpilogueShape& shape, const Step& s
     case NodeType::tma_store:
     case NodeType::transposed_store:
     case NodeType::shifted_store:
+    case NodeType::chunk_store:
       return shape.staging_bytes(bytes_of(problem.arrays[step.index].type));
     case NodeType::column_reduction:
       return shape.meeting_bytes(shape.columns, node.state_bytes);

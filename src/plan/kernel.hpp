@@ -46,6 +46,7 @@ enum class NodeType : uint8_t {
   tma_load,
   direct_store,
   shifted_store,
+  chunk_store,
   tma_store,
   transposed_store,
   span_store,

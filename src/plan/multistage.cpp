@@ -10,7 +10,6 @@ namespace {
 
 using enum Consumers;
 
-constexpr int most_sum_registers = 128;
 constexpr int deepest_default = 6;
 
 // In clocks of one SM.
@@ -21,6 +20,14 @@ constexpr double piece_overhead = 1000;
 constexpr double shared_bytes_per_clock = 128;
 constexpr double l2_bytes_per_clock = 32;
 constexpr double launch_seconds = 2e-6;
+
+/// Ampere's atom leaves room for more, if nothing is converted, gathered or held on the way to it.
+int most_held_registers(const Problem& problem, const Kernel& kernel) {
+  if (problem.decoding.scales_blocks()) return 152;
+  const bool plain = kernel.instructions == Instructions{Atom::ampere} && bytes_of(problem.a_type()) == 2 &&
+                     !converts_weights(problem) && !kernel.block.loads_by_threads() && !problem.grouping;
+  return plain ? 192 : 128;
+}
 
 /// Clocks that the SM's load units spend on one of a side's stages.
 double loading_clocks(const Side& side) {
@@ -75,6 +82,8 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
   }
   if (bytes_of(problem.a_type()) <= 2 && with.copies_async)
     tiles.emplace_back(cooperative, Tile{128, 128, line});
+  // Shared memory limits the tensor cores, and a larger tile asks less of it for each MMA.
+  if (with.atom == Atom::ampere) tiles.emplace_back(cooperative, Tile{192, 128, half_line});
   // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
   if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
   if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);
@@ -94,9 +103,9 @@ const char* multistage_fault(const Problem& problem, const Kernel& kernel) {
     return "for integers, K must be a multiple of 32";
   if (problem.decoding.scales_blocks() && scale_block % kernel.tile.k != 0)
     return "with scales for blocks, K must divide 128";
-  return kernel.block.held_registers() > most_sum_registers + (problem.decoding.scales_blocks() ? 24 : 0)
+  return kernel.block.held_registers() > most_held_registers(problem, kernel)
              ? "this mainloop's tile has at most 65536 bytes of sums, such as 128x128 in fp32, or half as "
-               "many with scales for blocks"
+               "many with scales for blocks. From sm80 on, aligned 16-bit products may have 192x128"
              : nullptr;
 }
 

@@ -36,6 +36,7 @@ std::string_view node_template(NodeType type) {
                              "TmaLoad",
                              "DirectStore",
                              "ShiftedStore",
+                             "ChunkStore",
                              "TmaStore",
                              "TransposedStore",
                              "SpanStore",

@@ -46,6 +46,7 @@ const Sample samples[] = {
      Storage::spaced,
      {.tile = Tile{64, 64}, .consumers = cooperative, .repack = false},
      {"ElementLoader<", "DirectLoad<", "DirectStore<"}},
+    {"AlignedWarps", Storage::aligned, {.tile = Tile{32, 48, 16}, .consumers = warp}, {"ChunkStore<"}},
     {"Warps", Storage::spaced, {.tile = Tile{32, 32, 16}, .consumers = warp}, {"WarpMainloop<"}},
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kukri/kernel/conv/geometry.hpp"
-#include "kukri/kernel/epilogue/staging.hpp"
+#include "kukri/kernel/epilogue/node.hpp"
 
 namespace kukri {
 
@@ -91,45 +91,18 @@ struct FoldedElements : Node<shape, slot> {
   }
 };
 
-/// For folded rows that start and end on multiples of 16 bytes.
-template <class T, EpilogueShape shape, Slot slot, FoldShape fold>
-class FoldedRowStore : public StagingNode<T, shape, slot> {
-  using Base = StagingNode<T, shape, slot>;
-  using Piece = SharedTile<T, shape.piece(sizeof(T))>;
-  static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
-  static constexpr int row_chunks = Base::piece_columns / chunk_columns;
-  static constexpr int row_lanes = greater(row_chunks, 2);
+/// For a ChunkStore. Each of sixteen lanes unfolds one row.
+template <FoldShape fold>
+struct FoldedRows {
+  FoldedOffset own;
 
- public:
-  template <class Results>
-  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
-    Base::each_patch(at, [&](int piece, int column, int value) {
-      // The barrier of the piece before orders the last reads of this buffer before its overwriting.
-      if (piece == 0 && column == 0) arch::sync_warp();
-      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
-      if (column + 16 < Base::columns_of(piece)) return;
-      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
-      write(site, piece);
-    });
-  }
+  KUKRI_DEVICE FoldedRows(const Site& site, const Operand& operand, int first)
+      : own(unfold<fold>(site, operand, first + arch::lane_index() % 16U)) {}
 
- private:
-  KUKRI_DEVICE static void write(const Site& site, int piece) {
-    const uint32_t lane = arch::lane_index();
-    const FoldedOffset own =
-        unfold<fold>(site, Base::operand(site), Base::first_row(site, piece) + lane % 16);
-    const int in_piece = lane % row_lanes * chunk_columns;
-    const int column = Base::first_column(site, piece) + in_piece;
-    const bool inside = in_piece < Base::columns_of(piece) && column < site.columns();
-    T* const to = Base::template matrix<T>(site).data + column;
-    KUKRI_UNROLL
-    for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
-      const int row = pass + lane / row_lanes;
-      const FoldedOffset line = arch::shuffle(own, row);
-      if (inside && line.exists())
-        *reinterpret_cast<Chunk*>(to + line.elements) =
-            Piece(Base::buffer(site, piece % 2)).chunk(row, in_piece);
-    }
+  KUKRI_DEVICE bool find(int row, int64_t& offset) const {
+    const FoldedOffset line = arch::shuffle(own, row);
+    offset = line.elements;
+    return line.exists();
   }
 };
 

@@ -101,6 +101,59 @@ struct SpanStore : Node<shape, slot> {
   }
 };
 
+/// Where a ChunkStore's rows lie: at equal distances.
+struct StridedRows {
+  int64_t stride;
+  int first, count;
+
+  KUKRI_DEVICE StridedRows(const Site& site, const Operand& operand, int first)
+      : stride(operand.row_stride), first(first), count(site.rows() - first) {}
+
+  /// Whether the result has that row, of sixteen, and if so its offset. Whole warps call it.
+  KUKRI_DEVICE bool find(int row, int64_t& offset) const {
+    offset = (int64_t{first} + row) * stride;
+    return row < count;
+  }
+};
+
+/// Without TMA, for rows that start and end on multiples of 16 bytes.
+template <class T, EpilogueShape shape, Slot slot, class Rows = StridedRows>
+class ChunkStore : public StagingNode<T, shape, slot> {
+  using Base = StagingNode<T, shape, slot>;
+  using Piece = SharedTile<T, shape.piece(sizeof(T))>;
+  static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
+  static constexpr int row_lanes = greater(Base::piece_columns / chunk_columns, 2);
+
+ public:
+  template <class Results>
+  KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
+    Base::each_patch(at, [&](int piece, int column, int value) {
+      // The barrier of the piece before orders the last reads of this buffer before its overwriting.
+      if (piece == 0 && column == 0) arch::sync_warp();
+      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
+      if (column + 16 < Base::columns_of(piece)) return;
+      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
+      write(site, piece);
+    });
+  }
+
+ private:
+  KUKRI_DEVICE static void write(const Site& site, int piece) {
+    const uint32_t lane = arch::lane_index();
+    const Rows rows(site, Base::operand(site), Base::first_row(site, piece));
+    const int in_piece = lane % row_lanes * chunk_columns;
+    const int column = Base::first_column(site, piece) + in_piece;
+    const bool inside = in_piece < Base::columns_of(piece) && column < site.columns();
+    T* const to = Base::template matrix<T>(site).data + column;
+    KUKRI_UNROLL
+    for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
+      const int row = pass + lane / row_lanes;
+      if (int64_t offset; rows.find(row, offset) && inside)
+        *reinterpret_cast<Chunk*>(to + offset) = Piece(Base::buffer(site, piece % 2)).chunk(row, in_piece);
+    }
+  }
+};
+
 /// For contiguous rows at any alignment. L2 takes part of a sector far more slowly than a whole one, so each
 /// piece is written from a sector's start, which may lie in the piece before. Only the two ends of a tile's
 /// row are written as single elements.
