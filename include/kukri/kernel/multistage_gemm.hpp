@@ -157,7 +157,7 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
         FetchB::template from_stage<shape.b.format>(stage + a_bytes, 0, patch % patches * 16, k);
   }
 
-  /// By recursion: in complex types, the compiler would leave a loop rolled and the fragments in memory.
+  /// This and add_slices recurse, since the compiler leaves so large a loop rolled, whatever it is told.
   template <int patch, int end>
   KUKRI_DEVICE static void add_patches(AtomSums& sums, Fragments& fragments, unsigned char* stage, int k,
                                        int warp) {
@@ -170,24 +170,27 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     }
   }
 
+  template <int k, class Next>
+  KUKRI_DEVICE static void add_slices(AtomSums& sums, Fragments& fragments, unsigned char* stage, int first,
+                                      int warp, Next next) {
+    constexpr bool last = k + slice_depth == unrolled_depth;
+    add_patches<0, patches - lead>(sums, fragments, stage, first + k, warp);
+    const bool ends = last && first + unrolled_depth == depth;
+    add_patches<patches - lead, patches>(sums, fragments, ends ? next() : stage,
+                                         ends ? 0 : first + k + slice_depth, warp);
+    fragments.a[0] = fragments.a[1];
+    KUKRI_UNROLL
+    for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];
+    if constexpr (!last) add_slices<k + slice_depth>(sums, fragments, stage, first, warp, next);
+  }
+
   /// `next` gives the following stage. It is called once this one has been read, with MMAs left to hide it.
   template <class Next>
   KUKRI_DEVICE static void multiply(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp,
                                     Next next) {
     KUKRI_NO_UNROLL
-    for (int first = 0; first < depth; first += unrolled_depth) {
-      KUKRI_UNROLL
-      for (int k = 0; k < unrolled_depth; k += slice_depth) {
-        add_patches<0, patches - lead>(sums, fragments, stage, first + k, warp);
-        const bool ends = k + slice_depth == unrolled_depth && first + unrolled_depth == depth;
-        if (ends) stage = next();
-        add_patches<patches - lead, patches>(sums, fragments, stage, ends ? 0 : first + k + slice_depth,
-                                             warp);
-        fragments.a[0] = fragments.a[1];
-        KUKRI_UNROLL
-        for (int patch = 0; patch < lead; ++patch) fragments.b[patch] = fragments.b[patches + patch];
-      }
-    }
+    for (int first = 0; first < depth; first += unrolled_depth)
+      add_slices<0>(sums, fragments, stage, first, warp, next);
   }
 };
 
