@@ -229,8 +229,9 @@ class Estimate {
     const double depth = kernel_.tile.k * sm_products_per_clock * clock_hertz(device_) /
                          peak_rate(problem_, device_, kernel_.instructions);
     const double mma = rows() * columns() * depth / sm_products_per_clock;
-    const double shared = fit.shared_share * rows() / 64 *
-                          ((converts_weights(problem_) ? 0 : 64) + columns()) * depth * 2 / 128;
+    // Floats that are read across their rows meet in two banks.
+    const double a_rows = converts_weights(problem_) ? 0 : kernel_.rows_in_registers ? 128 : 64;
+    const double shared = fit.shared_share * rows() / 64 * (a_rows + columns()) * depth * 2 / 128;
     const double issue =
         fit.step_clocks + fit.box_clocks * loads.boxes +
         (loads.thread_bytes > 0 ? fit.thread_step_clocks + loads.thread_bytes / fit.thread_bytes_per_clock

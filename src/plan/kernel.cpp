@@ -29,10 +29,6 @@ Side make_side(const Problem& problem, const Kernel& kernel, int first_array, in
                OperandFormat format) {
   const bool splits = kernel.instructions.splits,
              reordered = first_array == 0 && problem.decoding.order_array >= 0;
-  // wgmma transposes 16-bit elements only. Weights that pass through registers may lie either way.
-  const bool only_k_major =
-      splits || reordered ||
-      (kernel.specialised() && format.element_bytes != 2 && (first_array == 0 || !converts_weights(problem)));
   const auto arrays = std::span(problem.arrays).subspan(first_array, parts);
   Loading along_k = Loading::tma;
   Loading along_extent = Loading::tma;
@@ -50,6 +46,14 @@ Side make_side(const Problem& problem, const Kernel& kernel, int first_array, in
   // An axis of one element counts as contiguous, but a copy that runs along it moves one element at a time.
   if (extent == 1 && problem.k > 1 && along_k == Loading::shifted) along_extent = Loading::elements;
   if (problem.k == 1 && extent > 1 && along_extent == Loading::shifted) along_k = Loading::elements;
+  // wgmma transposes 16-bit elements only. What passes through registers may lie either way: weights that it
+  // converts, and the kernel's rows in TF32, which TMA must round.
+  const bool by_registers = converts_weights(problem)
+                                ? first_array > 0
+                                : format.element_bytes == 4 && (first_array > 0) == kernel.swapped &&
+                                      along_extent == Loading::tma && !problem.grouping;
+  const bool only_k_major =
+      splits || reordered || (kernel.specialised() && format.element_bytes != 2 && !by_registers);
   if (only_k_major) along_extent = along_k;
   format.k_major = only_k_major              ? true
                    : along_k != along_extent ? along_k < along_extent
@@ -119,7 +123,7 @@ int step_registers(const Problem& problem, const Kernel& kernel) {
                           of_columns.in_columns(kernel.tile.n) * block.b.format.parts);
   if (!kernel.specialised()) return decoding.scales_blocks() ? block.thread_sums() + scales : 0;
   const bool sparse = decoding.packed && decoding.packed->sparse();
-  const int fragments = !converts_weights(problem) ? 0 : sparse ? 16 : 48;
+  const int fragments = !kernel.rows_in_registers ? 0 : sparse ? 16 : converts_weights(problem) ? 48 : 24;
   return scales + fragments + (kernel.promotes ? kernel.tile.n * block.b.format.parts / 2 : 0);
 }
 
@@ -157,7 +161,7 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   if (step.kind == store) {
     if (tma && kernel.columns.extent * bytes % 16 == 0) return NodeType::tma_store;
     // Elsewhere the planner turns a wide tile so that its rows are contiguous.
-    if (kernel.specialised() && (problem.grouping.of_rows() ? kernel.swapped : converts_weights(problem)) &&
+    if (kernel.specialised() && (problem.grouping.of_rows() ? kernel.swapped : kernel.rows_in_registers) &&
         has_room && kernel.tile.n >= 32 && kernel.rows.extent * bytes % 16 == 0 &&
         suits_tma(problem, array.transposed(), kernel.columns.extent, kernel.rows.extent))
       return NodeType::transposed_store;
@@ -233,6 +237,9 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
     (kernel.rows.shape.by_threads() ? kernel.columns : kernel.rows).shape.loading = Loading::shifted;
   for (OperandFormat* format : {&kernel.rows.shape.format, &kernel.columns.shape.format})
     format->swizzling = swizzling_for(choice.instructions.atom, *format);
+  const OperandFormat& rows = kernel.rows.shape.format;
+  kernel.rows_in_registers =
+      kernel.specialised() && (converts_weights(problem) || (rows.element_bytes == 4 && !rows.k_major));
   kernel.repack = kernel.rows.repacked || kernel.columns.repacked;
   kernel.block = {
       .a = kernel.rows.shape,
@@ -311,7 +318,7 @@ const char* fault_of(const Problem& problem, const Kernel& kernel) {
   }
   // Only TMA rounds to TF32. wgmma alone would truncate.
   if (problem.precision == Precision::tf32 && kernel.block.loads_by_threads())
-    return "TF32 on wgmma needs operands that are aligned along K, or repack = true";
+    return "TF32 on wgmma needs aligned operands, one of them along K, or repack = true";
   if (tile.n * kernel.block.b.format.parts > 256) return "with two Bs, N is at most 128";
   // ptxas fits each instruction into the registers that a block is launched with, whatever moves later.
   if (kernel.threads() > 384 && tile.n * kernel.block.b.format.parts > 192)

@@ -75,13 +75,16 @@ struct Kernel : KernelChoice {
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;
-  bool promotes = false;  ///< wgmma's sums are partial: see kernel/promotion.hpp.
-  bool direct = false;    ///< One of a convolution's: see plan/direct.hpp.
+  bool promotes = false;           ///< wgmma's sums are partial: see kernel/promotion.hpp.
+  bool rows_in_registers = false;  ///< See kernel/register_feed.hpp.
+  bool direct = false;             ///< One of a convolution's: see plan/direct.hpp.
 
   bool by_warps() const { return consumers == Consumers::warp; }
   bool multistage() const { return !by_warps() && instructions.atom != Atom::wgmma; }
   /// Only Hopper's skeleton has TMA and warps that load.
   bool specialised() const { return !by_warps() && !multistage(); }
+  /// Whether it reads floats across K where they lie, which a copy along K may beat.
+  bool transposes_floats() const { return rows_in_registers && rows.shape.format.element_bytes == 4; }
   int threads() const { return specialised() ? block.threads() : 32 * epilogue.warps(); }
   int blocks_per_sm() const {
     return specialised() ? block.blocks_per_sm() : direct && tile.m * tile.n > 256 ? 3 : 2;

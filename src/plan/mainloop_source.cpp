@@ -74,13 +74,13 @@ std::string feed(const Problem& problem, const Kernel& kernel) {
   const std::string_view a = device_type(type_of(problem, kernel.rows)),
                          b = device_type(type_of(problem, kernel.columns));
   if (kernel.instructions.splits) return format("SplitFeed<{}, shape>", a);
-  if (!converts_weights(problem)) return format("SharedFeed<{}, {}, shape>", a, b);
+  if (!kernel.rows_in_registers) return format("SharedFeed<{}, {}, shape>", a, b);
   const auto& packed = problem.decoding.packed;
   if (packed && !packed->sparse() && bytes_of(problem.a_type()) == 1)
     return format("GroupScaledFeed<{}, {}, shape>", packed_format(problem), b);
-  return format("WeightFeed<{}, {}, shape, {}>",
+  return format("RegisterFeed<{}, {}, shape, {}>",
                 packed ? format("PackedLines<{}, {}>", packed_format(problem), a)
-                       : format("WidenedLines<{}, {}, shape.a>", a, b),
+                       : format("PlainLines<{}, {}, shape.a>", a, b),
                 b, kernel.promotes ? 1 : 2);
 }
 
@@ -124,7 +124,7 @@ std::string mainloop_includes(const Problem& problem, const Kernel& kernel) {
   include(!kernel.specialised(), "tile/patch_adapters");
   include(kernel.promotes, "kernel/promotion");
   include(kernel.specialised() && kernel.instructions.splits, "kernel/split_feed");
-  include(kernel.specialised() && converts_weights(problem), "kernel/weight_feed");
+  include(kernel.rows_in_registers, "kernel/register_feed");
   include(problem.decoding.packed.has_value(), "kernel/packed_loaders");
   include(bool(problem.grouping), "kernel/grouped/schedulers");
   include(problem.grouping.gather_array >= 0, "kernel/grouped/gather_loader");

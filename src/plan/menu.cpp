@@ -155,7 +155,7 @@ std::vector<Kernel> kernels_with(const Problem& problem, const Config& config, I
         if (consumers != warp || config.consumers == warp || with.atom != Atom::wgmma) fault = why;
         continue;
       }
-      const bool aligned = !kernel.block.loads_by_threads();
+      const bool aligned = !kernel.block.loads_by_threads() && !kernel.transposes_floats();
       (leaves_registers(problem, kernel) ? kernels : crowded).push_back(std::move(kernel));
       if (aligned) break;
     }

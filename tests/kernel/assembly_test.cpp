@@ -175,6 +175,17 @@ TEST(Assembly, WideTypesOnHopper) {
       {square(f32), square(f32, Precision::tf32), square(c64), square(f64), square(c128), fused(f64)}, 1);
 }
 
+TEST(Assembly, Tf32InEveryOrder) {
+  const auto product = [](Order a, Order b) -> Gemm {
+    const Axes shape{4096, 4096};
+    return {shaped(shape, f32, a),
+            shaped(shape, f32, b),
+            shaped(shape, f32),
+            {.config = {.precision = Precision::tf32}}};
+  };
+  expect_clean({product(row_major, row_major), product(column_major, column_major)}, 3);
+}
+
 Gemm narrow(int64_t m, DType type, const View& b, const Options& options = {}) {
   const View a = shaped({m, b.shape[0]}, type);
   return {a, b, shaped({m, b.shape[1]}, output_type(a, options)), options};

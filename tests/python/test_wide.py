@@ -1,12 +1,13 @@
 """fp32 by splitting, TF32, and complex numbers."""
 
+import dataclasses
 import math
 
 import pytest
 import torch
 
 import kukri
-from support import DEVICE, SCHEDULES, assert_equal, full, on_arch
+from support import DEVICE, SCHEDULES, assert_equal, full, integers, on_arch
 
 SPLIT = kukri.Config(repack=True, tile=(128, 64))
 SPLIT_ON_AMPERE = kukri.Config(repack=True, tile=(64, 64), arch="sm80")
@@ -92,6 +93,21 @@ def test_tf32_rounds_to_nearest_in_every_order(orders):
     a, b = (x if order == "r" else x.mT.contiguous().mT for x, order in zip((a, b), orders, strict=True))
     d = kukri.matmul(a, b, precision="tf32", config=kukri.Config(tile=(128, 64, 32)))
     assert_equal(d, 64 * (1 + 2**-10))
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize("across", ["a", "b"])
+def test_tf32_reads_one_operand_across_k_without_a_copy(across, schedule):
+    a, b, bias = (integers(*shape, dtype=torch.float32) for shape in ((2, 136, 76), (76, 200), (200,)))
+    if across == "a":
+        a, b = (x.mT.contiguous().mT for x in (a, b))
+    options = {
+        "epilogue": lambda acc: acc + bias,
+        "precision": "tf32",
+        "config": dataclasses.replace(schedule, tile=(128, 128, 32), consumers="cooperative", repack=False),
+    }
+    assert "_tf32_" not in kukri.explain(a, b, **options).candidates[0].kernel  # That would be mma.sync.
+    assert_equal(kukri.matmul(a, b, **options), a.double() @ b.double() + bias)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
-// The feed for weights that wgmma cannot read from shared memory: 8-bit ones against 16-bit activations, and
-// packed ones. The kernel computes the transposed product, so the weight is A, and each thread converts its
-// own fragments.
+// The feed for an operand that wgmma cannot read from shared memory: an 8-bit weight against 16-bit
+// activations, a packed one, or floats that do not lie along K. That operand is the kernel's A, and each
+// thread fetches and converts its own fragments.
 #pragma once
 
 #include "kukri/arch/wgmma_sparse.hpp"
@@ -11,20 +11,21 @@
 
 namespace kukri {
 
-/// One block of 64 lines of a stage of plain 8-bit weights, widened to T.
-template <class Weight, class T, OperandShape shape>
-class WidenedLines {
+/// One block of 64 lines of a stage of plain elements, as T.
+template <class Element, class T, OperandShape shape>
+class PlainLines {
  public:
   using Type = T;
-  static constexpr int steps = shape.format.depth / 16;
+  static constexpr int steps = shape.format.depth / arch::MmaInput<T>::k;
 
-  KUKRI_DEVICE WidenedLines(const unsigned char* stage, int row, int down)
+  KUKRI_DEVICE PlainLines(const unsigned char* stage, int row, int down)
       : stage_(stage), row_(row), down_(down) {}
 
   KUKRI_DEVICE Array<uint32_t, 4> fragment(int step) const {
-    using Fetch = PatchFetch<ConvertingPatch<AmperePatch<T>, Weight, T>, false>;
-    const auto narrow =
-        Fetch::template from_stage<shape.format>(const_cast<unsigned char*>(stage_), row_, down_, 16 * step);
+    using Atom = Either<is_same<T, float>, Tf32Patch, ConvertingPatch<AmperePatch<T>, Element, T>>;
+    using Fetch = PatchFetch<Atom, false>;
+    const auto narrow = Fetch::template from_stage<shape.format>(const_cast<unsigned char*>(stage_), row_,
+                                                                 down_, Atom::depth * step);
     return bit_cast<Array<uint32_t, 4>>(widened<T>(narrow));
   }
 
@@ -42,10 +43,10 @@ struct PackedLines : PackedFragments<T, format> {
       : PackedFragments<T, format>(stage + (row / 64 + down / 64) * format.block_bytes(), row % 64 / 16) {}
 };
 
-/// `Lines` is one of the above, and B the activations' type. A block's instructions are issued in `run_count`
-/// groups.
+/// `Lines` is one of the above, and B the other operand's type. A block's instructions are issued in
+/// `run_count` groups.
 template <class Lines, class B, BlockShape shape, int run_count>
-class WeightFeed {
+class RegisterFeed {
   using Inputs = arch::Mixed<typename Lines::Type, B>;
   static constexpr int run_steps = Lines::steps / run_count;
   static constexpr bool sparse = requires(Lines lines) { lines.metadata(0); };
@@ -60,7 +61,7 @@ class WeightFeed {
   using Held = Array<Operands, run_steps>;
   static constexpr int runs = run_count;
 
-  KUKRI_DEVICE WeightFeed(const unsigned char* stage, int row)
+  KUKRI_DEVICE RegisterFeed(const unsigned char* stage, int row)
       : stage_(stage), row_(row), b_(stage + shape.a.stage_bytes()) {}
 
   KUKRI_DEVICE void prepare(Held& held, int block, int run) const {
@@ -101,9 +102,9 @@ class WeightFeed {
 /// 4-bit weights against FP8 activations. FP8 could not hold a scaled weight, so each group of K is a run,
 /// and its scale meets the partial sums.
 template <PackedFormat format, class B, BlockShape shape>
-class GroupScaledFeed : public WeightFeed<PackedLines<format, e4m3>, B, shape, format.groups()> {
+class GroupScaledFeed : public RegisterFeed<PackedLines<format, e4m3>, B, shape, format.groups()> {
   using Lines = PackedLines<format, e4m3>;
-  using Base = WeightFeed<Lines, B, shape, format.groups()>;
+  using Base = RegisterFeed<Lines, B, shape, format.groups()>;
 
  public:
   struct Held : Base::Held {
