@@ -81,6 +81,7 @@ TEST(Convolution, DirectKernelsServeNarrowGroupsAndFewChannels) {
   const std::vector<std::pair<Layer, Format>> layers{
       {{{2, 44, 13, 10}, {44, 1, 3, 5}, {.stride = {2, 1}, .padding = 2, .groups = 44}}, Format::first},
       {{{3, 40, 2, 9, 11}, {40, 8, 2, 3, 3}, {.stride = {1, 1, 2}, .padding = 1, .groups = 5}}, Format::last},
+      {{{2, 24, 9, 10}, {56, 24, 3, 3}, {.padding = 1}}, Format::last},
       {{{2, 3, 21, 18}, {40, 3, 7, 7}, {.stride = 2, .padding = 3}}, Format::last}};
   for (const auto& [layer, format] : layers) {
     for (const Pass pass : all_passes) {

@@ -42,7 +42,10 @@ std::optional<DirectShape> shape_for_channels(const ConvSizes& sizes, plan::Atom
   // With few channels on either side, an implicit product waits for L2 to bring each pixel for every tap.
   const bool overlaps =
       std::ranges::any_of(image.axes, [](const WindowAxis& axis) { return axis.taps[0].value > axis.step; });
-  const bool few = (inputs <= 16 && outputs <= 128) || (outputs <= 16 && sizes.pass != Pass::weight_grad);
+  // A direct kernel's time grows with the product of the two sides, and the weight gradient has one halo.
+  const bool few = sizes.pass == Pass::weight_grad
+                       ? inputs <= 32 && outputs <= (inputs <= 16 ? 128 : 32)
+                       : (inputs <= 32 && outputs <= 128) || outputs <= 16 || (inputs <= 64 && outputs <= 32);
   if (!has_mma || !few || !overlaps) return std::nullopt;
   shape.one_group = shape.by_mma = true;
   shape.inputs = std::clamp<int>(std::bit_ceil<unsigned>(inputs), 8, DirectShape::most_columns);
