@@ -38,6 +38,7 @@ bool strains_producer(const Problem& problem, const Kernel& kernel) {
   if ((kernel.rows.run == 0 && kernel.columns.run == 0) || kernel.block.loads_by_threads()) return false;
   const ConvShape& shape = problem.convolution->shape;
   const TileFormat b = kernel.block.b.format.whole();
+  if (shape.by_phases && kernel.block.moves_registers()) return true;
   // The weight gradient keeps a tap for each box.
   if (kernel.block.producer_registers() >= 40)
     return kernel.columns.run > 0 && problem.convolution->pass == Pass::weight_grad &&

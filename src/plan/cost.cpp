@@ -12,10 +12,17 @@ namespace kukri::plan {
 namespace {
 
 constexpr double sm_products_per_clock = 2048;
-// Counted from instructions, not fitted.
+// From profiles and a few timed launches, and no part of the fit.
 constexpr double promotion_latency_clocks = 90;
-constexpr double instructions_per_weight = 2.5;
+constexpr double fp8_step_clocks = 100;  ///< In which neither warpgroup multiplies.
+constexpr double instructions_per_weight = 3.75;
+constexpr double conversion_latency_clocks = 430;  ///< Of one warpgroup, for each 64 rows,
+constexpr double conversion_latency_share = 0.43;  ///< and the share of its MMAs that it waits for.
+constexpr double sparse_share = 1.15;              ///< Shared memory limits sparse MMAs,
+constexpr double sparse_block_clocks = 52;         ///< and gives them 64 rows of a weight in this.
 constexpr double chunk_store_instructions = 2;
+constexpr double transposed_row_clocks = 1.4;
+constexpr double grouped_cluster_share = 1.04;
 // A guess. Single warps take one sector of a row at a time, and of long rows those lie far apart in memory.
 constexpr int longest_warp_row = 512;
 constexpr double sector_reads_cost = 1.5;
@@ -102,8 +109,9 @@ class Estimate {
     const int size = launch_.cluster_size();
     // Half an SM's shared memory lets the stream's next kernel set itself up early.
     const bool leaves_room =
-        block.blocks_per_sm() > 1 && 2 * kernel_.shared_bytes(launch_.stages) < device_.shared_bytes;
-    const double resident = std::min(request_.workers, device_.cluster_sms[size] / size);
+        block.blocks_per_sm() > sharing() && 2 * kernel_.shared_bytes(launch_.stages) < device_.shared_bytes;
+    const double resident =
+        std::min(request_.workers, device_.cluster_sms[size] / size * launch_.blocks_per_sm);
     const auto units = double(launch_.units());
     const double turns =
         std::ceil((units + double(launch_.cluster_tiles() - request_.shared_tiles)) / resident);
@@ -170,6 +178,12 @@ class Estimate {
     double queue = 0;  ///< How many blocks want the same lines at once, if L2 cannot merge their requests.
   };
 
+  /// How many blocks the busiest SM runs at once.
+  int sharing() const {
+    return request_.workers * launch_.cluster_size() > device_.cluster_sms[launch_.cluster_size()]
+               ? launch_.blocks_per_sm
+               : 1;
+  }
   double rows() const { return kernel_.tile.m * kernel_.block.a.format.parts; }
   double columns() const { return kernel_.tile.n * kernel_.block.b.format.parts; }
   double sum_bytes() const { return kernel_.sum_bytes * rows() * columns(); }
@@ -206,7 +220,10 @@ class Estimate {
       const int cluster = side == &kernel_.rows ? request_.cluster_n : request_.cluster_m;
       const int sharers = ceil_div(side == &kernel_.rows ? request_.tiles_n : request_.tiles_m, cluster);
       // Many requests for one line at one time are merged on the way, and a few are not.
-      loads.l2_bytes += bytes / cluster * (sharers > 1 ? 1 + fit.few_sharers / sharers : 1);
+      // Every block reads the same filter at about the same time, so a cluster saves nothing on it.
+      const bool filter =
+          problem_.convolution && problem_.convolution->pass != Pass::weight_grad && side->first_array > 0;
+      loads.l2_bytes += bytes / (filter ? 1 : cluster) * (sharers > 1 ? 1 + fit.few_sharers / sharers : 1);
       if (side->shape.loading == Loading::tma) {
         loads.boxes += double(format.parts * part.columns) / part.slab_columns();
 
@@ -228,7 +245,7 @@ class Estimate {
     // The depth of 16-bit elements that takes the tensor cores as long.
     const double depth = kernel_.tile.k * sm_products_per_clock * clock_hertz(device_) /
                          peak_rate(problem_, device_, kernel_.instructions);
-    const double mma = rows() * columns() * depth / sm_products_per_clock;
+    const double mma = sharing() * rows() * columns() * depth / sm_products_per_clock;
     // Floats that are read across their rows meet in two banks.
     const double a_rows = converts_weights(problem_) ? 0 : kernel_.rows_in_registers ? 128 : 64;
     const double shared = fit.shared_share * rows() / 64 * (a_rows + columns()) * depth * 2 / 128;
@@ -242,11 +259,11 @@ class Estimate {
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
-    return std::max(
-               clock_ * std::max(mma, between_mmas(mma)),
-               smooth_max(
-                   {clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue, loads.bytes / fit.sm_bytes,
-                    fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue, latency})) *
+    return std::max(clock_ * std::max(mma, between_mmas(mma)),
+                    smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
+                                sharing() * loads.bytes / fit.sm_bytes,
+                                fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue,
+                                latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));
   }
 
@@ -254,16 +271,27 @@ class Estimate {
   /// scheduler.
   double between_mmas(double mma) const {
     const BlockShape& block = kernel_.block;
-    const bool converts =
-        converts_weights(problem_) && !(problem_.decoding.packed && problem_.decoding.packed->sparse());
-    const double converting = converts ? instructions_per_weight * rows() * kernel_.tile.k / 128 : 0;
-    if (!kernel_.promotes) return converting * (block.team_warpgroups == 1 ? fit.one_warpgroup : 1);
+    const double row_blocks = rows() / 64;
+    const bool sparse = problem_.decoding.packed && problem_.decoding.packed->sparse();
+    const bool converts = converts_weights(problem_) && !sparse;
+    const double converting =
+        converts ? sharing() * instructions_per_weight * rows() * kernel_.tile.k / 128 : 0;
+    if (sparse && !kernel_.promotes)
+      return (sparse_share * mma + sparse_block_clocks * row_blocks) * (block.team_warpgroups == 1 ? 1.4 : 1);
+    if (converts && !kernel_.promotes) {
+      const double alone =
+          (conversion_latency_clocks * row_blocks + conversion_latency_share * mma / sharing()) /
+          block.team_warpgroups;
+      return std::cbrt(std::pow(alone, 3) + std::pow(std::max(mma, converting + mma / 4), 3));
+    }
+    if (!kernel_.promotes) return 0;
     const double runs = (converts && problem_.decoding.packed ? problem_.decoding.packed->groups() : 1);
-    const double waits = rows() / 64 * runs * block.sum_words * promotion_latency_clocks;
+    const double waits = row_blocks * runs * block.sum_words * promotion_latency_clocks;
     const double adding =
         rows() * columns() / 128 * runs * block.sum_words * (problem_.a_type() == DType::i8 ? 4 : 1);
     // A warpgroup multiplies, waits and adds in turn, so only another one fills its gaps.
-    return std::max(converting + adding, (mma + converting + waits + adding) / block.team_warpgroups);
+    return std::max({converting + adding, (mma + converting + waits + adding) / block.team_warpgroups,
+                     kernel_.instructions.splits ? 0 : mma + fp8_step_clocks});
   }
 
   double epilogue_clocks() const {
@@ -290,7 +318,11 @@ class Estimate {
   double epilogue_time() const {
     const double issuing =
         clock_ * epilogue_clocks() * (kernel_.block.team_warpgroups == 1 ? fit.one_warpgroup : 1);
-    return fit.epilogue + smooth_max({issuing, whole_.epilogue_bytes / tiles() / fit.sm_store_bytes});
+    const double transposing =
+        clock_ * transposed_row_clocks * kernel_.tile.m / 16 * kernel_.tile.n *
+        double(std::ranges::count(kernel_.nodes, NodeType::transposed_store, &PlacedNode::type));
+    return fit.epilogue +
+           smooth_max({issuing, transposing, whole_.epilogue_bytes / tiles() / fit.sm_store_bytes});
   }
 
   /// L2 takes a write of less than a sector no faster than a whole one.
@@ -399,7 +431,9 @@ Estimator::Estimator(const Problem& problem, const device::Spec& device)
 Cost Estimator::operator()(const Kernel& kernel, const Launch& launch) const {
   if (problem.grouping) {
     const Typical typical = typical_of(problem, kernel, launch);
-    return Estimator(typical.problem, device)(typical.kernel, typical.launch);
+    Cost cost = Estimator(typical.problem, device)(typical.kernel, typical.launch);
+    if (launch.cluster_size() > 1) cost.total *= grouped_cluster_share;
+    return cost;
   }
   if (kernel.direct) return direct_cost(problem, device);
   if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);

@@ -59,7 +59,7 @@ PartialsGrid partials_grid(const Convolution& convolution) {
   return {.column_blocks = column_blocks,
           .halos = taps / shape.taps(),
           .blocks_per_sm = shape.filter_sums() > 80 ? 2 : 3,
-          .bytes = int64_t{convolution.geometry.pieces} * taps * shape.inputs *
+          .bytes = int64_t{convolution.geometry.pieces} * round_up(taps * shape.inputs, 16) *
                    convolution.geometry.partials_pitch * int{sizeof(float)}};
 }
 

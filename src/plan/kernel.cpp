@@ -123,7 +123,14 @@ int step_registers(const Problem& problem, const Kernel& kernel) {
                           of_columns.in_columns(kernel.tile.n) * block.b.format.parts);
   if (!kernel.specialised()) return decoding.scales_blocks() ? block.thread_sums() + scales : 0;
   const bool sparse = decoding.packed && decoding.packed->sparse();
-  const int fragments = !kernel.rows_in_registers ? 0 : sparse ? 16 : converts_weights(problem) ? 48 : 24;
+  // Each block of a 4-bit weight is read whole, before the stage's first MMA.
+  const int further_blocks =
+      decoding.packed && !sparse ? block.warpgroup_rows() / 64 * block.a.format.parts - 1 : 0;
+  const int fragments = (!kernel.rows_in_registers   ? 0
+                         : sparse                    ? 16
+                         : converts_weights(problem) ? 48
+                                                     : 24) +
+                        10 * further_blocks;
   return scales + fragments + (kernel.promotes ? kernel.tile.n * block.b.format.parts / 2 : 0);
 }
 
@@ -223,6 +230,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
     Side made = make_side(problem, kernel, of_b ? 1 : 0, of_b ? problem.b_count : 1,
                           of_b ? problem.n : problem.m, format);
     if (kernel.multistage() && made.shape.loading == Loading::shifted) made.shape.loading = Loading::elements;
+    const OperandFormat& stored = made.shape.format;
+    made.whole_chunks =
+        kernel.multistage() && choice.instructions.copies_async && made.shape.loading == Loading::tma &&
+        problem.grouping.form != Form::depth &&
+        (stored.k_major ? stored_depth(problem, made) : made.extent) * stored.element_bytes % 16 == 0;
     return made;
   };
   kernel.direct = is_direct(problem);

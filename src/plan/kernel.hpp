@@ -33,6 +33,7 @@ struct Side {
   bool gathered = false;        ///< Its rows are found through an index,
   bool gathers_chunks = false;  ///< and cp.async can move them.
   bool short_rows = false;      ///< It lies along its extent, which is narrow, and many tiles read it.
+  bool whole_chunks = false;    ///< The multistage kernel's cp.async meets no row that ends inside 16 bytes.
   OperandShape shape;
   int run = 0;  ///< If it is a convolution's windows: the elements that can be moved at once.
 };
@@ -87,7 +88,11 @@ struct Kernel : KernelChoice {
   bool transposes_floats() const { return rows_in_registers && rows.shape.format.element_bytes == 4; }
   int threads() const { return specialised() ? block.threads() : 32 * epilogue.warps(); }
   int blocks_per_sm() const {
-    return specialised() ? block.blocks_per_sm() : direct && tile.m * tile.n > 256 ? 3 : 2;
+    if (specialised()) return block.blocks_per_sm();
+    // Only other blocks hide a multistage tile's start and end, and small tiles leave registers for more.
+    if (rows.whole_chunks && columns.whole_chunks && block.held_registers() <= 64)
+      return block.held_registers() <= 32 ? 4 : 3;
+    return direct && tile.m * tile.n > 256 ? 3 : 2;
   }
   int shared_bytes(int stages) const {
     const int stage_bytes = stages * block.stage_bytes();

@@ -108,6 +108,7 @@ std::string loader(const Problem& problem, const Kernel& kernel, char name, cons
                   kernel.multistage() ? format("UnpackingLoader<{}, ", input) : "BlockLoader<",
                   packed_format(problem), name, place);
   }
+  if (side.whole_chunks) return format("WholeChunkLoader<{}, shape.{}.format, {}>", input, name, place);
   if (kernel.multistage())
     return format("ChunkLoader<{}, shape.{}, {}, {}>", input, name, place, kernel.instructions.copies_async);
   constexpr std::array loaders{"TmaLoader", "ShiftedLoader", "ElementLoader"};

@@ -105,7 +105,7 @@ const char* multistage_fault(const Problem& problem, const Kernel& kernel) {
     return "with scales for blocks, K must divide 128";
   return kernel.block.held_registers() > most_held_registers(problem, kernel)
              ? "this mainloop's tile has at most 65536 bytes of sums, such as 128x128 in fp32, or half as "
-               "many with scales for blocks. From sm80 on, aligned 16-bit products may have 192x128"
+               "many with scales for blocks. From sm80 to sm90, aligned 16-bit products may have 192x128"
              : nullptr;
 }
 
@@ -116,12 +116,17 @@ int multistage_room(const device::Spec& device, const Kernel& kernel, int blocks
 }
 
 Residency multistage_residency(const device::Spec& device, const Config& config, const Kernel& kernel) {
-  const int beside_another = multistage_room(device, kernel, 2);
   // Loads that pass through registers are only ever one step ahead.
-  const int stages = config.stages.value_or(
-      kernel.instructions.copies_async ? std::clamp(beside_another, 2, deepest_default) : 2);
-  // Nothing keeps two blocks to one SM, so max_sms allows only one for each.
-  return {stages, stages <= beside_another && !config.max_sms ? 2 : 1};
+  const auto stages_among = [&](int blocks) {
+    return config.stages.value_or(
+        kernel.instructions.copies_async
+            ? std::clamp(multistage_room(device, kernel, blocks), blocks > 2 ? 3 : 2, deepest_default)
+            : 2);
+  };
+  int blocks = kernel.blocks_per_sm();
+  while (blocks > 1 && stages_among(blocks) > multistage_room(device, kernel, blocks)) --blocks;
+  // Nothing keeps several blocks to one SM, so max_sms allows only one for each.
+  return {stages_among(std::max(blocks, 2)), config.max_sms ? 1 : blocks};
 }
 
 Cost multistage_cost(const Problem& problem, const device::Spec& device, const Kernel& kernel,

@@ -36,6 +36,7 @@ Identity identity_of(const Kernel& kernel) {
       kernel.instructions.atom, kernel.instructions.splits);
   for (const OperandShape* shape : {&kernel.block.a, &kernel.block.b})
     put(shape->loading, shape->format.k_major);
+  put(kernel.rows.whole_chunks, kernel.columns.whole_chunks);
   for (const PlacedNode& node : kernel.nodes) put(node.type);
   return identity;
 }

@@ -29,6 +29,7 @@ class Launches {
   Launches(const Problem& problem, const device::Spec& device, const Config& config, const Kernel& kernel,
            const std::function<void(const Launch&)>& take)
       : grouping_(problem.grouping),
+        converts_(converts_weights(problem)),
         device_(device),
         config_(config),
         kernel_(kernel),
@@ -89,6 +90,16 @@ class Launches {
     return std::clamp((room - kernel_.shared_bytes(0)) / kernel_.block.stage_bytes(), 0, max_stages);
   }
 
+  /// Warps that convert a weight mostly wait for their own instructions, so a second block nearly doubles the
+  /// rate.
+  int blocks_per_sm() const {
+    if (kernel_.multistage()) return multistage_residency(device_, config_, kernel_).blocks_per_sm;
+    return converts_ && kernel_.blocks_per_sm() > 1 && !config_.max_sms &&
+                   config_.stages.value_or(4) <= most_stages(2)
+               ? 2
+               : 1;
+  }
+
   bool allows(Schedule schedule) const {
     if (grouping_) return schedule == Schedule::data_parallel;
     if (config_.schedule) return *config_.schedule == schedule;
@@ -147,12 +158,12 @@ class Launches {
       fault_ = fault;
       return;
     }
-    Launch launch{.request = whole_};
+    Launch launch{.blocks_per_sm = blocks_per_sm(), .request = whole_};
     launch.request.cluster_m = cluster.m;
     launch.request.cluster_n = cluster.n;
     launch.request.cluster_k = cluster.k;
     int workers = std::min(sms_, device_.cluster_sms[cluster.size()]) / cluster.size();
-    if (kernel_.multistage()) workers *= multistage_residency(device_, config_, kernel_).blocks_per_sm;
+    workers *= launch.blocks_per_sm;
     const bool asked_for_k = config_.cluster && config_.cluster->k > 1;
     if (cluster.k == 1 && (allows(Schedule::data_parallel) || asked_for_k)) offer(launch, workers);
     if (allows(Schedule::split_k)) split_all(launch, workers);
@@ -186,7 +197,8 @@ class Launches {
     const int64_t tiles = launch.cluster_tiles();
     if (config_.split_k) {
       const bool whole_clusters =
-          *config_.split_k % in_cluster == 0 && (in_cluster == 1 || tiles * *config_.split_k <= sms_);
+          *config_.split_k % in_cluster == 0 &&
+          (in_cluster == 1 || tiles * *config_.split_k <= sms_ * launch.blocks_per_sm);
       if (config_.cluster || whole_clusters)
         share(launch, tiles, ceil_div(std::min(*config_.split_k, whole_.steps), in_cluster), workers);
       return;
@@ -254,7 +266,8 @@ class Launches {
 
     const int fewest = std::max(2, stages_for_cluster_sum(request.cluster_k));
     const int64_t steps = ceil_div(turns, request.workers) * ceil_div(request.steps, request.cluster_k);
-    const int most = static_cast<int>(std::min<int64_t>(most_stages(1), std::max<int64_t>(steps, fewest)));
+    const int most = static_cast<int>(
+        std::min<int64_t>(most_stages(launch.blocks_per_sm), std::max<int64_t>(steps, fewest)));
     fault_ = "the stages have no room for the sums of so many blocks along K";
     const auto with_stages = [&](int stages) {
       if (stages < fewest) return;
@@ -272,6 +285,7 @@ class Launches {
   }
 
   const Grouping& grouping_;
+  bool converts_;
   const device::Spec& device_;
   const Config& config_;
   const Kernel& kernel_;

@@ -14,6 +14,7 @@ struct Launch {
   Schedule schedule = Schedule::data_parallel;
   int split_k = 1;  ///< As in Config.
   int stages = 0;
+  int blocks_per_sm = 1;    ///< That work at once.
   ScheduleRequest request;  ///< As the kernel sees it.
   double seconds = 0;       ///< Estimated.
 

@@ -284,7 +284,8 @@ extern "C" KUKRI_KERNEL({}, {}) {}(
 jit::Source repack_source(const Problem& problem, const Kernel& kernel) {
   if (kernel.instructions.splits) {
     return helper_source("kukri_split", "repack", "RepackLaunch",
-                         format("split<{}, {}>", device_type(problem.a_type()), problem.batch_rank));
+                         format("split<{}, {}>", device_type(problem.a_type()), problem.batch_rank),
+                         is_complex_type(problem.a_type()) ? 2 : 3);
   }
   return helper_source("kukri_repack", "repack", "RepackLaunch",
                        format("repack<uint{}_t, uint{}_t, {}>", 8 * bytes_of(problem.a_type()),

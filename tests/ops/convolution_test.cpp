@@ -72,6 +72,16 @@ TEST(Convolution, WideLayersLoadByTma) {
   }
 }
 
+TEST(Convolution, PhasesTakeTurnsOverWholeWavesAndAShortOne) {
+  const LayerPass call({{2, 16, 23, 23}, {32, 8, 3, 3}, {.stride = 2, .padding = 1, .groups = 2}},
+                       input_grad);
+  for (const int sms : {1, 2, 3, 7}) {
+    Config config = small_tile;
+    config.max_sms = sms;
+    EXPECT_TRUE(call.matches(on_device(config))) << sms;
+  }
+}
+
 TEST(Convolution, TmaPadsChannelsToWholeBoxes) {
   const Layer layer{{2, 104, 37}, {40, 104, 3}, {.padding = 3, .dilation = 2}};
   for (const Pass pass : all_passes) EXPECT_TRUE(LayerPass(layer, pass).matches(on_device(small_tile)));

@@ -30,6 +30,15 @@ KUKRI_DEVICE void copy_async(void* shared, const void* global, int source_bytes 
   }
 }
 
+/// From Ampere on: all 16 bytes if `inside`, else zeros, and nothing at all unless `wanted`. It takes no
+/// branch, and a third of the instructions that a size does.
+KUKRI_DEVICE void copy_async_whole(void* shared, const void* global, bool inside, bool wanted) {
+  KUKRI_PTX(wanted ? emulator->copy_async(shared, global, 16, inside ? 16 : 0) : void(),
+            "{ .reg .pred outside, wanted; setp.eq.u32 outside, %2, 0; setp.ne.u32 wanted, %3, 0; "
+            "@wanted cp.async.cg.shared.global [%0], [%1], 16, outside; }" ::"r"(shared_address(shared)),
+            "l"(global), "r"(uint32_t{inside}), "r"(uint32_t{wanted}) : "memory");
+}
+
 /// Makes a group of this thread's copies since its last commit.
 KUKRI_DEVICE void copy_async_commit() {
   if constexpr (target_arch >= 80)

@@ -122,6 +122,16 @@ KUKRI_DEVICE T shuffle_xor(T value, int mask) {
 /// what follows from it can live in uniform registers.
 KUKRI_DEVICE int warp_index() { return shuffle(thread_index() >> 5, 0); }
 
+/// dynamic_shared, for loops. Its address holds the block's rank, which ptxas would read again on every turn.
+/// The whole warp calls it.
+KUKRI_DEVICE unsigned char* held_dynamic_shared() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  return static_cast<unsigned char*>(__cvta_shared_to_generic(shuffle(shared_address(dynamic_shared()), 0)));
+#else
+  return dynamic_shared();
+#endif
+}
+
 /// True in one lane, the same each time. The whole warp calls it.
 KUKRI_DEVICE bool elect_one() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900

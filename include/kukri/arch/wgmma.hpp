@@ -25,6 +25,18 @@ KUKRI_DEVICE uint64_t matrix_descriptor(const void* shared, int leading_bytes, i
   return uint64_t{high} << 32 | low;
 }
 
+/// No carry leaves the address's 14 bits, which the compiler does not see: it would add in 64.
+KUKRI_DEVICE uint64_t moved_descriptor(uint64_t descriptor, int chunks) {
+#ifdef __CUDACC__
+  asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0; add.s32 low, low, %1; mov.b64 %0, {low, high}; }"
+      : "+l"(descriptor)
+      : "r"(chunks));
+  return descriptor;
+#else
+  return descriptor + chunks;
+#endif
+}
+
 /// Goes before the first wgmma, and after any other access to its accumulators or A registers.
 KUKRI_DEVICE void wgmma_fence() {
   KUKRI_PTX(emulator->wgmma_fence(), "wgmma.fence.sync.aligned;" :: : "memory");
@@ -57,6 +69,18 @@ KUKRI_DEVICE void pin([[maybe_unused]] Array<int32_t, N>& registers) {
   KUKRI_UNROLL
   for (int i = 0; i < N; ++i) asm volatile("" : "+r"(registers[i])::"memory");
 #endif
+}
+
+/// A copy that is made here and no earlier. What is computed from it cannot then land in registers that a
+/// wgmma was still reading before the last wait.
+template <class T>
+KUKRI_DEVICE T pinned_copy(const T& value) {
+  auto words = bit_cast<Array<uint32_t, sizeof(T) / 4>>(value);
+#ifdef __CUDACC__
+  KUKRI_UNROLL
+  for (int i = 0; i < words.size; ++i) asm volatile("mov.b32 %0, %1;" : "=r"(words[i]) : "r"(words[i]));
+#endif
+  return bit_cast<T>(words);
 }
 
 /// A thread's share of a 64×N product: int32_t for integers, else float.

@@ -5,6 +5,77 @@
 
 namespace kukri {
 
+namespace detail {
+
+/// A thread's `count` scales for each part of one side. With a scale for every line, its i-th lies
+/// `Places::at(i)` lines from its first. Otherwise they lie `step` apart, and one lane fetches each for the
+/// warp: ptxas would await at once a load that all lanes share.
+template <ScaleSlot slot, int count, int parts, int step, class Places>
+class SideScales {
+ public:
+  template <class Batch>
+  KUKRI_DEVICE SideScales(const Arguments& arguments, const Batch& batch, int extent, int first)
+      : operands_(arguments.operands + slot.operand) {
+    const int lane = arch::lane_index();
+    const int line = first + (by_lines ? Places::of_lane(lane) : lesser(lane, count - 1) * step);
+    left_ = extent - line;
+    KUKRI_UNROLL
+    for (int part = 0; part < parts; ++part)
+      starts_[part] =
+          &batch.template matrix<const float>(operands_[part], 0, 0)(uint32_t(line) / slot.span, 0);
+  }
+
+  KUKRI_DEVICE float operator[](int i) const { return now_[i]; }
+
+  /// Zero past the matrix, where no sum is used.
+  KUKRI_DEVICE void fetch(int block) {
+    KUKRI_UNROLL
+    for (int i = 0; i < next_.size; ++i) {
+      const Operand& scales = operands_[i / fetched];
+      const int further = Places::at(i % fetched);
+      const float* from = starts_[i / fetched] + (block * scales.column_stride + further * scales.row_stride);
+      next_[i] = further < left_ ? *from : 0;
+    }
+  }
+
+  KUKRI_DEVICE void take_fetched() {
+    KUKRI_UNROLL
+    for (int i = 0; i < now_.size; ++i)
+      now_[i] = by_lines ? next_[i] : arch::shuffle(next_[i / count], i % count);
+  }
+
+ private:
+  static constexpr bool by_lines = slot.span == 1;
+  static constexpr int fetched = by_lines ? count : 1;
+
+  const Operand* operands_;
+  const float* starts_[parts];
+  int left_;
+  Array<float, count * parts> now_;
+  Array<float, fetched * parts> next_;
+};
+
+template <ScaleSlot slot, int parts, int step, class Places>
+struct SideScales<slot, 0, parts, step, Places> {
+  KUKRI_DEVICE SideScales(const Arguments&, const auto& /*batch*/, int /*extent*/, int /*first*/) {}
+  KUKRI_DEVICE void fetch(int /*block*/) {}
+  KUKRI_DEVICE void take_fetched() {}
+};
+
+struct RowPlaces {
+  KUKRI_DEVICE static int of_lane(int lane) { return Patch<>::row(lane, 0); }
+  KUKRI_DEVICE static int at(int nth) {
+    return nth / 2 * 64 + Patch<>::row(0, Patch<>::value_at(nth % 2, 0));
+  }
+};
+
+struct ColumnPlaces {
+  KUKRI_DEVICE static int of_lane(int lane) { return Patch<>::column(lane, 0); }
+  KUKRI_DEVICE static int at(int nth) { return nth / 2 * 8 + nth % 2; }
+};
+
+}  // namespace detail
+
 /// A thread's scales for one stage, fetched a stage ahead. With neither slot given, it does nothing.
 template <BlockShape shape, ScaleSlot of_rows = ScaleSlot{}, ScaleSlot of_columns = ScaleSlot{}>
 class BlockScales {
@@ -15,17 +86,20 @@ class BlockScales {
 
   /// `row` is the warp's first, in the tile.
   KUKRI_DEVICE BlockScales(const Arguments& arguments, const Work& work, int row)
-      : arguments_(arguments),
-        batch_(arguments.extents, work.batch),
-        row_(work.first_row(shape.a.format.extent) + row),
+      : depth_(arguments.extents.k),
         column_(work.first_column(tile_columns)),
-        k_(work.first_step * shape.a.format.depth) {
+        k_(work.first_step * shape.a.format.depth),
+        rows_(arguments, Batch(arguments.extents, work.batch), arguments.extents.m,
+              work.first_row(shape.a.format.extent) + row),
+        columns_(arguments, Batch(arguments.extents, work.batch), arguments.extents.n,
+                 column_ & -of_columns.span) {
     fetch();
   }
 
-  /// Comes before each stage.
+  /// The whole warp calls it, before it uses each stage's.
   KUKRI_DEVICE void advance() {
-    now_ = next_;
+    rows_.take_fetched();
+    columns_.take_fetched();
     k_ += shape.a.format.depth;
     fetch();
   }
@@ -34,67 +108,39 @@ class BlockScales {
   KUKRI_DEVICE float operator()(int block, int value) const {
     float scale = 1;
     if constexpr (of_rows.operand >= 0)
-      scale = now_.rows[of_rows.span == 1 ? 2 * block + Patch<>::half_of(value % 8) : block];
+      scale = rows_[of_rows.span == 1 ? 2 * block + Patch<>::half_of(value % 8) : block];
     if constexpr (of_columns.operand >= 0) {
-      const float* part = &now_.columns[value / (tile_columns / 2) * column_count];
+      const int first = value / (tile_columns / 2) * column_count;
       const int nth = value % (tile_columns / 2);
-      if constexpr (of_columns.span == 1) return scale * part[nth / 4 * 2 + nth % 2];
+      if constexpr (of_columns.span == 1) return scale * columns_[first + nth / 4 * 2 + nth % 2];
       // The products are shared by all of a row's values, so each patch only selects.
-      float chosen = scale * part[0];
+      float chosen = scale * columns_[first];
       KUKRI_UNROLL
       for (int i = 1; i < column_count; ++i)
-        chosen = (column_ & (scale_block - 1)) + nth / 8 * 16 >= i * scale_block ? scale * part[i] : chosen;
+        chosen = (column_ & (scale_block - 1)) + nth / 8 * 16 >= i * scale_block ? scale * columns_[first + i]
+                                                                                 : chosen;
       return chosen;
     }
     return scale;
   }
 
  private:
+  using Batch = BatchIndex<shape.batch_rank>;
   static constexpr int tile_columns = shape.b.format.extent;
   static constexpr int row_count = of_rows.in_rows(shape.warpgroup_rows() / 64);
   static constexpr int column_count = of_columns.in_columns(tile_columns);
 
-  struct Scales {
-    Array<float, row_count * shape.a.format.parts> rows{};
-    Array<float, column_count * shape.b.format.parts> columns{};
-  };
-
-  /// Zero past the matrix, where no sum is used.
-  template <ScaleSlot slot>
-  KUKRI_DEVICE float read(int part, int extent, int line) const {
-    const Operand& scales = arguments_.operands[slot.operand + part];
-    return line < extent && k_ < arguments_.extents.k
-               ? batch_.template matrix<const float>(scales, 0, 0)(uint32_t(line) / slot.span,
-                                                                   uint32_t(k_) / scale_block)
-               : 0;
-  }
-
+  /// The stage after the last gets the last one's.
   KUKRI_DEVICE void fetch() {
-    const int lane = arch::lane_index();
-    if constexpr (row_count > 0) {
-      KUKRI_UNROLL
-      for (int i = 0; i < next_.rows.size; ++i) {
-        const int nth = i % row_count;
-        const int down =
-            of_rows.span == 1 ? nth / 2 * 64 + Patch<>::row(lane, Patch<>::value_at(nth % 2, 0)) : nth * 64;
-        next_.rows[i] = read<of_rows>(i / row_count, arguments_.extents.m, row_ + down);
-      }
-    }
-    if constexpr (column_count > 0) {
-      KUKRI_UNROLL
-      for (int i = 0; i < next_.columns.size; ++i) {
-        const int nth = i % column_count;
-        const int column = of_columns.span == 1 ? column_ + nth / 2 * 8 + Patch<>::column(lane, nth % 2)
-                                                : (column_ & -scale_block) + nth * scale_block;
-        next_.columns[i] = read<of_columns>(i / column_count, arguments_.extents.n, column);
-      }
-    }
+    const int block = uint32_t(lesser(k_, depth_ - 1)) / scale_block;
+    rows_.fetch(block);
+    columns_.fetch(block);
   }
 
-  const Arguments& arguments_;
-  BatchIndex<shape.batch_rank> batch_;
-  int row_, column_, k_;
-  Scales now_, next_;
+  int depth_, column_, k_;
+  detail::SideScales<of_rows, row_count, shape.a.format.parts, 64, detail::RowPlaces> rows_;
+  detail::SideScales<of_columns, column_count, shape.b.format.parts, scale_block, detail::ColumnPlaces>
+      columns_;
 };
 
 }  // namespace kukri

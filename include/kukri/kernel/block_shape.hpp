@@ -79,7 +79,9 @@ struct BlockShape {
 
   /// A small block leaves registers for a second, so that the stream's next kernel can start beside it.
   KUKRI_HOST_DEVICE constexpr int blocks_per_sm() const {
-    return !loads_by_threads() && held_registers() <= (consumer_warps() == 4 ? 64 : 16) ? 2 : 1;
+    const bool small = consumer_warps() == 4 ? thread_sums() * sum_words <= 64 && held_registers() <= 96
+                                             : thread_sums() * sum_words <= 16 && held_registers() <= 64;
+    return small && !loads_by_threads() ? 2 : 1;
   }
 };
 

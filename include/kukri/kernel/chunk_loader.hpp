@@ -1,4 +1,4 @@
-// The multistage kernel's loader, with the interface of kernel/loaders.hpp. Each of a block's 128 threads
+// The multistage kernel's loaders, with the interface of kernel/loaders.hpp. Each of a block's 128 threads
 // moves chunks of 16 bytes, and fills what lies outside the matrix with zeros.
 #pragma once
 
@@ -88,6 +88,38 @@ class ChunkLoader : public ThreadLoader<T, shape.format, batch_rank, slot> {
   }
 
   Array<Chunk, slabs * passes> held_;
+};
+
+/// For cp.async, on a matrix whose rows start and end on multiples of 16 bytes. Its loads take no branch, so
+/// ptxas spreads them among the MMAs.
+template <class T, OperandFormat format, int batch_rank, Slot slot>
+class WholeChunkLoader : public ThreadLoader<T, format, batch_rank, slot> {
+  using Base = ThreadLoader<T, format, batch_rank, slot>;
+  using Base::pass_rows;
+
+ public:
+  using Base::Base;
+
+  KUKRI_DEVICE void request_if(bool wanted, void* stage, int k) const {
+    constexpr int rows = format.part().rows;
+    const int column = Base::chunk_in_row() * Base::chunk_columns;
+    const int first_row = arch::thread_index() % 128U / Base::row_chunks;
+    this->each_slab(k, [&](const typename Base::Slab& slab) {
+      GlobalMatrix<T> rest = slab.matrix;
+      rest.column_stride = 1;
+      rest = rest.from(slab.row, slab.column + column);
+      const int rows_inside = rest.columns > 0 ? rest.rows : 0;
+      Chunk* to = &typename Base::Tile(stage).chunk(slab.tile_row, slab.tile_column + column);
+      KUKRI_UNROLL
+      for (int row = 0; row < rows; row += pass_rows) {
+        arch::copy_async_whole(to + row / pass_rows * 128, rest.data + row * rest.row_stride,
+                               row < rows_inside,
+                               wanted && (row + pass_rows <= rows || row + first_row < rows));
+      }
+    });
+  }
+
+  KUKRI_DEVICE void finish(void* /*stage*/, int /*k*/) const {}
 };
 
 }  // namespace kukri

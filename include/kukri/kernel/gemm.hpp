@@ -28,7 +28,8 @@ class GemmKernel {
         schedule_(launch.schedule),
         arguments_(arguments),
         scheduler_(launch.schedule, arch::block_index(), arguments),
-        barriers_(*reinterpret_cast<Barriers*>(arch::dynamic_shared())) {}
+        shared_(arch::held_dynamic_shared()),
+        barriers_(*reinterpret_cast<Barriers*>(shared_)) {}
 
   KUKRI_DEVICE void run() {
     const int warp = arch::warp_index();
@@ -76,16 +77,15 @@ class GemmKernel {
   /// The pipeline as a consumer warp sees it. Each of its first lanes tells one block that feeds this one.
   struct ConsumerStages {
     Pipeline<max_stages>& pipeline;
+    const unsigned char* memory;
     const Divisor& count;
     int feeder;  ///< That block's rank, or -1.
     Stage stage;
 
     KUKRI_DEVICE Stage position() const { return stage; }
     KUKRI_DEVICE void advance() { stage.advance(count.value); }
-    KUKRI_DEVICE const unsigned char* wait() const {
-      pipeline.wait(stage);
-      return stage_memory(stage);
-    }
+    KUKRI_DEVICE StageData data() const { return {memory, stage.index * (stage_bytes / 16)}; }
+    KUKRI_DEVICE void wait() const { pipeline.wait(stage); }
     KUKRI_DEVICE void release(Stage used) const {
       if (feeder >= 0) pipeline.release(used, feeder);
     }
@@ -95,8 +95,8 @@ class GemmKernel {
     }
   };
 
-  KUKRI_DEVICE static unsigned char* stage_memory(Stage stage) {
-    return arch::dynamic_shared() + barrier_bytes + Graph::shared_bytes + stage.index * stage_bytes;
+  KUKRI_DEVICE unsigned char* stage_memory(Stage stage) const {
+    return shared_ + barrier_bytes + Graph::shared_bytes + stage.index * stage_bytes;
   }
 
   /// This block, and the others in its row and column of the cluster.
@@ -123,7 +123,7 @@ class GemmKernel {
 
   /// Orders the initialising of barriers before their use, by this block and by its peers.
   KUKRI_DEVICE void await_barriers() const {
-    arch::sync_block();
+    arch::sync_named(0, Config::shape.threads());  // Each role meets it in code of its own.
     if (schedule_.cluster_size() > 1) arch::cluster_wait();
   }
 
@@ -232,8 +232,8 @@ class GemmKernel {
   }
 
   KUKRI_DEVICE void consume(const Team& team) {
-    ConsumerStages stages{barriers_.pipeline, launch_.stages, feeder_of_lane()};
-    Epilogue<Graph, Mainloop> epilogue(arguments_, team, arch::dynamic_shared() + barrier_bytes);
+    ConsumerStages stages{barriers_.pipeline, stage_memory({}), launch_.stages, feeder_of_lane()};
+    Epilogue<Graph, Mainloop> epilogue(arguments_, team, shared_ + barrier_bytes);
     Work work;
     for (int turn = 0; scheduler_.next(work); ++turn) {
       if (turn % teams != team.index) {
@@ -277,6 +277,7 @@ class GemmKernel {
   const TileSchedule& schedule_;
   const Arguments& arguments_;
   typename Config::Scheduler scheduler_;
+  unsigned char* shared_;
   Barriers& barriers_;
 };
 

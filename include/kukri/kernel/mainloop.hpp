@@ -55,6 +55,19 @@ struct TeamSums {
   }
 };
 
+/// A stage's memory. In two parts, so that what follows from the first is computed once for all stages.
+struct StageData {
+  const unsigned char* first;
+  int chunks;  ///< Of 16 bytes, from there to this one.
+
+  KUKRI_DEVICE const unsigned char* start() const { return first + chunks * 16; }
+
+  template <class T, OperandFormat format>
+  KUKRI_DEVICE WgmmaOperand<T, format> operand(int bytes, int row = 0) const {
+    return WgmmaOperand<T, format>(first + bytes, row).moved(chunks);
+  }
+};
+
 /// Both operands are read from shared memory.
 template <class A, class B, BlockShape shape>
 class SharedFeed {
@@ -63,8 +76,9 @@ class SharedFeed {
   using Held = Array<uint32_t, 0>;
   static constexpr int runs = 1;
 
-  KUKRI_DEVICE SharedFeed(const unsigned char* stage, int row)
-      : a_(stage, row & -64), b_(stage + shape.a.stage_bytes()) {}
+  KUKRI_DEVICE SharedFeed(StageData stage, int row)
+      : a_(stage.operand<A, shape.a.format>(0, row & -64)),
+        b_(stage.operand<B, shape.b.format>(shape.a.stage_bytes())) {}
 
   KUKRI_DEVICE void prepare(Held& /*held*/, int /*block*/, int /*run*/) const {}
 
@@ -89,7 +103,7 @@ class DirectStep {
   KUKRI_DEVICE DirectStep(Sums& /*sums*/, const Arguments& /*arguments*/, const Work& /*work*/, int row)
       : row_(row) {}
 
-  KUKRI_DEVICE void add(Sums& sums, const unsigned char* stage) {
+  KUKRI_DEVICE void add(Sums& sums, StageData stage) {
     const Feed feed(stage, row_);
     constexpr int groups = Sums::count * Feed::runs;
     KUKRI_UNROLL
@@ -141,21 +155,31 @@ struct SteppedMainloop : TeamSums<typename Step::Sum, shape> {
     Step step(sums, arguments, work, Base::first_row(warp));
     auto previous = stages.position();
     int done = 0;
-    KUKRI_NO_UNROLL
-    do {
-      if constexpr (Step::leaves_a_group_running) {
-        step.add(sums, stages.wait());
+    if constexpr (Step::leaves_a_group_running) {
+      KUKRI_NO_UNROLL
+      do {
+        stages.wait();
+        step.add(sums, stages.data());
         if (done > 0) stages.release(previous);
         previous = stages.position();
-      } else {
-        step.add(sums, stages);
-      }
-      stages.advance();
-    } while (++done < work.steps);
-    issued();
-    if constexpr (Step::leaves_a_group_running) {
+        stages.advance();
+      } while (++done < work.steps);
+      issued();
       step.finish(sums);
       stages.release(previous);
+    } else {
+      // The tensor cores wait for this loop, so each stage is awaited during the MMAs of the one before.
+      stages.wait();
+      KUKRI_NO_UNROLL
+      do {
+        previous = stages.position();
+        const auto running = [&] {
+          stages.advance();
+          if (++done < work.steps) stages.wait();
+        };
+        step.add(sums, stages.data(), running, [&] { stages.release(previous); });
+      } while (done < work.steps);
+      issued();
     }
   }
 };

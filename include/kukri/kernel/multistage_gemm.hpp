@@ -34,10 +34,8 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     arch::sync_block();  // Orders the last epilogue's use of shared memory before the loads.
     const auto request = [&](int step, int stage) {
-      if (step < work.steps) {
-        a.request(stage_memory(stage), work.k_at(step, depth), nullptr);
-        b.request(stage_memory(stage) + a_bytes, work.k_at(step, depth), nullptr);
-      }
+      request_if(step < work.steps, a, stage_memory(stage), work.k_at(step, depth));
+      request_if(step < work.steps, b, stage_memory(stage) + a_bytes, work.k_at(step, depth));
       arch::copy_async_commit();
     };
     const auto finish = [&](int step, int stage) {
@@ -104,6 +102,16 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
 
   KUKRI_DEVICE static unsigned char* stage_memory(int stage) {
     return arch::dynamic_shared() + stage * stage_bytes;
+  }
+
+  /// A loader may have a `request_if` of its own, in place of `request`.
+  template <class Loader>
+  KUKRI_DEVICE static void request_if(bool wanted, Loader& loader, unsigned char* stage, int k) {
+    if constexpr (requires { loader.request_if(wanted, stage, k); }) {
+      loader.request_if(wanted, stage, k);
+    } else if (wanted) {
+      loader.request(stage, k, nullptr);
+    }
   }
 
   /// Afterwards the oldest stage in flight is whole, and no warp will read the one before it again.

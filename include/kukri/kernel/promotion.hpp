@@ -24,10 +24,10 @@ class PromotingStep {
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
   }
 
-  template <class Stages>
-  KUKRI_DEVICE void add(Sums& sums, Stages& stages) {
-    scales_.advance();
-    const Feed feed(stages.wait(), row_);
+  /// `running` is called once the stage's last MMA is on its way, and `read` once that has finished.
+  template <class Running, class Read>
+  KUKRI_DEVICE void add(Sums& sums, StageData stage, Running running, Read read) {
+    const Feed feed(stage, row_);
     constexpr int groups = Sums::count * Feed::runs;
     KUKRI_UNROLL
     for (int i = 0; i < groups; ++i) {
@@ -39,12 +39,14 @@ class PromotingStep {
       arch::wgmma_fence();
       feed.start(partial, held, block, run);
       arch::wgmma_commit();
+      if (i == 0) scales_.advance();
+      if (i == groups - 1) running();
       arch::wgmma_wait<0>();
       arch::pin(partial.values);
       if (i == groups - 1) {
         if constexpr (Feed::Held::size > 0)
           arch::sync_warp();  // Orders every lane's reads before the release.
-        stages.release(stages.position());
+        read();
       }
       KUKRI_UNROLL
       for (int value = 0; value < partial.values.size; ++value)

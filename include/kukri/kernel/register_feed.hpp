@@ -18,8 +18,11 @@ class PlainLines {
   using Type = T;
   static constexpr int steps = shape.format.depth / arch::MmaInput<T>::k;
 
+  PlainLines() = default;
   KUKRI_DEVICE PlainLines(const unsigned char* stage, int row, int down)
       : stage_(stage), row_(row), down_(down) {}
+
+  KUKRI_DEVICE PlainLines for_run() const { return *this; }
 
   KUKRI_DEVICE Array<uint32_t, 4> fragment(int step) const {
     using Atom = Either<is_same<T, float>, Tf32Patch, ConvertingPatch<AmperePatch<T>, Element, T>>;
@@ -34,13 +37,35 @@ class PlainLines {
   int row_, down_;
 };
 
-/// One block of a packed weight, as T.
+/// One block of a packed weight, as T. Shared memory answers slowly beside wgmma, so codes are read at the
+/// stage's start. A sparse weight's values are not: ptxas would read them straight into the registers of a
+/// wgmma that is still running.
 template <PackedFormat format, class T>
-struct PackedLines : PackedFragments<T, format> {
-  using Type = T;
+class PackedLines {
+  using Fragments = PackedFragments<T, format>;
 
+ public:
+  using Type = T;
+  static constexpr int steps = Fragments::steps;
+
+  PackedLines() = default;
   KUKRI_DEVICE PackedLines(const unsigned char* stage, int row, int down)
-      : PackedFragments<T, format>(stage + (row / 64 + down / 64) * format.block_bytes(), row % 64 / 16) {}
+      : block_(stage + (row / 64 + down / 64) * format.block_bytes()), warp_(row % 64 / 16) {
+    if constexpr (!format.sparse()) read_ = Fragments(block_, warp_);
+  }
+
+  KUKRI_DEVICE Fragments for_run() const {
+    if constexpr (format.sparse()) {
+      return {block_, warp_};
+    } else {
+      return arch::pinned_copy(read_);
+    }
+  }
+
+ private:
+  const unsigned char* block_;
+  int warp_;
+  Fragments read_;
 };
 
 /// `Lines` is one of the above, and B the other operand's type. A block's instructions are issued in
@@ -49,7 +74,7 @@ template <class Lines, class B, BlockShape shape, int run_count>
 class RegisterFeed {
   using Inputs = arch::Mixed<typename Lines::Type, B>;
   static constexpr int run_steps = Lines::steps / run_count;
-  static constexpr bool sparse = requires(Lines lines) { lines.metadata(0); };
+  static constexpr bool sparse = requires(Lines lines) { lines.for_run().metadata(0); };
 
   struct Operands {
     Array<uint32_t, 4> fragment;
@@ -61,11 +86,15 @@ class RegisterFeed {
   using Held = Array<Operands, run_steps>;
   static constexpr int runs = run_count;
 
-  KUKRI_DEVICE RegisterFeed(const unsigned char* stage, int row)
-      : stage_(stage), row_(row), b_(stage + shape.a.stage_bytes()) {}
+  KUKRI_DEVICE RegisterFeed(StageData stage, int row)
+      : b_(stage.operand<B, shape.b.format>(shape.a.stage_bytes())) {
+    KUKRI_UNROLL
+    for (int block = 0; block < blocks; ++block)
+      lines_[block] = {stage.start(), row, Sums::row_of_block(block)};
+  }
 
   KUKRI_DEVICE void prepare(Held& held, int block, int run) const {
-    const Lines lines = lines_of(block);
+    const auto lines = lines_[block].for_run();
     KUKRI_UNROLL
     for (int i = 0; i < run_steps; ++i) {
       held[i].fragment = lines.fragment(run * run_steps + i);
@@ -89,13 +118,12 @@ class RegisterFeed {
   }
 
  protected:
-  KUKRI_DEVICE Lines lines_of(int block) const {
-    return {stage_, row_, TeamSums<Partial, shape>::row_of_block(block)};
-  }
+  using Sums = TeamSums<Partial, shape>;
+  static constexpr int blocks = Sums::Sums::count;
+
+  Lines lines_[blocks];
 
  private:
-  const unsigned char* stage_;
-  int row_;
   WgmmaOperand<B, shape.b.format> b_;
 };
 
@@ -117,7 +145,7 @@ class GroupScaledFeed : public RegisterFeed<PackedLines<format, e4m3>, B, shape,
     Base::prepare(held, block, run);
     KUKRI_UNROLL
     for (int half = 0; half < 2; ++half)
-      held.scales[half] = this->lines_of(block).scale(half, run * Lines::steps / Base::runs);
+      held.scales[half] = this->lines_[block].for_run().scale(half, run * Lines::steps / Base::runs);
   }
 };
 

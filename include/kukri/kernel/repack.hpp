@@ -38,14 +38,14 @@ class RepackRun {
   /// If the source's columns are contiguous and in order.
   KUKRI_DEVICE const T* first() const { return row_ + length * index; }
 
-  /// Zeros past the row's end.
+  /// Zeros past the row's end. No load waits for another, unless the job is `ordered`.
+  template <bool ordered = false>
   KUKRI_DEVICE Array<T, length> elements() const {
-    Array<T, length> result{};
+    Array<T, length> result;
     KUKRI_UNROLL
     for (int i = 0; i < length; ++i) {
       const int column = length * index + i;
-      if (i < left)
-        result[i] = row_[(job_.order != nullptr ? job_.order[column] : column) * job_.from.column_stride];
+      result[i] = i < left ? row_[(ordered ? job_.order[column] : column) * job_.from.column_stride] : T{};
     }
     return result;
   }
@@ -74,15 +74,23 @@ KUKRI_DEVICE void copy_runs(const RepackJob& job) {
   const auto write = [&](const Run& run, const Chunk& chunk) {
     if (run.exists) job.to[run.line * job.row_runs.value + run.index] = chunk;
   };
-  if (job.from.column_stride != 1 || job.order != nullptr) {
+  if (job.order != nullptr) {
     KUKRI_NO_UNROLL
     for (int i = 0; i < count; ++i) {
       const Run run(job, i);
-      write(run, bit_cast<Chunk>(run.elements()));
+      write(run, bit_cast<Chunk>(run.template elements<true>()));
     }
     return;
   }
   // All the loads go out before the first is used.
+  if (job.from.column_stride != 1) {
+    Array<T, length> elements[count];
+    KUKRI_UNROLL
+    for (int i = 0; i < count; ++i) elements[i] = Run(job, i).elements();
+    KUKRI_UNROLL
+    for (int i = 0; i < count; ++i) write(Run(job, i), bit_cast<Chunk>(elements[i]));
+    return;
+  }
   Chunk low[count], high[count];
   KUKRI_UNROLL
   for (int i = 0; i < count; ++i) {
@@ -129,12 +137,16 @@ KUKRI_DEVICE void split(const RepackLaunch& launch) {
   const RepackJob& job = job_of_block(launch);
   arch::wait_for_previous_kernel();
   arch::release_next_kernel();
+  using Run = RepackRun<T, 8, batch_rank>;
+  Array<T, 8> runs[RepackJob::thread_runs];
+  KUKRI_UNROLL
+  for (int i = 0; i < RepackJob::thread_runs; ++i) runs[i] = Run(job, i).elements();
   bool splits = true;
-  KUKRI_NO_UNROLL
+  KUKRI_UNROLL
   for (int i = 0; i < RepackJob::thread_runs; ++i) {
-    const RepackRun<T, 8, batch_rank> run(job, i);
+    const Run run(job, i);
     if (!run.exists) continue;
-    const Array<T, 8> elements = run.elements();
+    const Array<T, 8>& elements = runs[i];
     Chunk* to =
         job.to + (run.line * job.row_runs.value + run.index / 2 * 2) * split_planes<T> + run.index % 2;
     if constexpr (is_complex<T>) {

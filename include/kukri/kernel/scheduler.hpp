@@ -72,7 +72,8 @@ struct TileSchedule {
   bool bands_of_columns;
   int group_tiles;
   Divisor group_units, short_unit, long_unit;
-  int long_units;  ///< In each group, this many units come first and have one step more.
+  Divisor wave, last_wave;  ///< Of one matrix's tiles.
+  int long_units;           ///< In each group, this many units come first and have one step more.
 
   KUKRI_HOST_DEVICE static constexpr TileSchedule of(const ScheduleRequest& request) {
     const int rows = ceil_div(request.tiles_m, request.cluster_m);
@@ -105,6 +106,8 @@ struct TileSchedule {
             .group_units = Divisor::of(request.group_units),
             .short_unit = Divisor::of(greater(group_steps / request.group_units, 1)),
             .long_unit = Divisor::of(group_steps / request.group_units + 1),
+            .wave = Divisor::of(request.workers),
+            .last_wave = Divisor::of(greater(rows * columns % request.workers, 1)),
             .long_units = group_steps % request.group_units};
   }
 
@@ -138,6 +141,13 @@ class TileScheduler {
 
   /// False when there is no more.
   KUKRI_HOST_DEVICE bool next(Work& work) {
+    return next(work, [](Division place) { return place; });
+  }
+
+ protected:
+  /// `reorder` may exchange a tile for another. Both are given as their matrix, and their number in it.
+  template <class Reorder>
+  KUKRI_HOST_DEVICE bool next(Work& work, Reorder reorder) {
     if (turn_ >= schedule_.turns) return false;
     int tile = turn_ - schedule_.units + schedule_.shared_tiles;
     work = {.steps = schedule_.steps.value, .pieces = 1};
@@ -149,9 +159,13 @@ class TileScheduler {
       work.first_step += place_.k * share.quotient + lesser(place_.k, share.remainder);
       work.steps = share.quotient + (place_.k < share.remainder ? 1 : 0);
     }
-    locate(tile, work);
+    locate(reorder(tile < schedule_.matrix_tiles.value ? Division{0, tile}
+                                                       : schedule_.matrix_tiles.divide(tile)),
+           work);
     return true;
   }
+
+  const TileSchedule& schedule_;
 
  private:
   KUKRI_HOST_DEVICE int first_step_of(int unit) const {
@@ -182,9 +196,8 @@ class TileScheduler {
   }
 
   /// Every other band runs backwards, and so starts on the operand tiles that L2 still holds.
-  KUKRI_HOST_DEVICE void locate(int tile, Work& work) const {
-    const auto [batch, in_matrix] =
-        tile < schedule_.matrix_tiles.value ? Division{0, tile} : schedule_.matrix_tiles.divide(tile);
+  KUKRI_HOST_DEVICE void locate(Division tile, Work& work) const {
+    const auto [batch, in_matrix] = tile;
     const auto [band, in_band] = schedule_.band_tiles.divide(in_matrix);
     const Division at =
         band < schedule_.whole_bands ? schedule_.band.divide(in_band) : schedule_.last_band.divide(in_band);
@@ -195,7 +208,6 @@ class TileScheduler {
     work.tile_n = (schedule_.bands_of_columns ? across : along) * schedule_.cluster_n.value + place_.n;
   }
 
-  const TileSchedule& schedule_;
   ClusterPlace place_;
   int turn_;
   int steps_taken_ = 0;

@@ -59,6 +59,7 @@ class FourBitFragments {
  public:
   static constexpr int steps = fp8 ? 4 : 8;
 
+  FourBitFragments() = default;
   KUKRI_DEVICE FourBitFragments(const unsigned char* block, int warp_in_warpgroup) {
     const int lane = arch::lane_index();
     const int thread = 32 * warp_in_warpgroup + lane;
@@ -151,6 +152,7 @@ class SparseFragments {
  public:
   static constexpr int steps = 2;
 
+  SparseFragments() = default;
   KUKRI_DEVICE SparseFragments(const unsigned char* block, int warp_in_warpgroup) {
     const int thread = (32 * warp_in_warpgroup + arch::lane_index()) & 127;
     KUKRI_UNROLL

@@ -161,10 +161,10 @@ struct Tf32Patch : MmaSyncPatch<Tf32Patch, float, 2> {
 };
 
 /// From Ampere on: doubles.
-struct Fp64Patch : MmaSyncPatch<Fp64Patch, double, 1> {
-  KUKRI_DEVICE static void multiply(Array<double, 4>& d, const Array<double, 2>& a,
-                                    const Array<double, 1>& b) {
-    arch::mma_16x8x4(d, a, b[0]);
+struct Fp64Patch : MmaSyncPatch<Fp64Patch, double, 2> {
+  KUKRI_DEVICE static void multiply(Array<double, 4>& d, const Array<double, 4>& a,
+                                    const Array<double, 2>& b) {
+    arch::mma_16x8x8(d, a, b);
   }
 };
 

@@ -16,10 +16,16 @@ class WgmmaOperand {
                                             format.k_major ? 16 : format.depth * slab_bytes, 8 * slab_bytes,
                                             slab_bytes)) {}
 
-  /// The descriptor `index` rows or columns and `k` deep further on. No carry leaves the address's 14 bits.
+  /// The descriptor `index` rows or columns and `k` deep further on.
   KUKRI_DEVICE uint64_t at(int index, int k) const {
-    const uint32_t low = static_cast<uint32_t>(descriptor_) + elements_to(index, k) * int{sizeof(T)} / 16;
-    return descriptor_ >> 32 << 32 | low;
+    return arch::moved_descriptor(descriptor_, elements_to(index, k) * int{sizeof(T)} / 16);
+  }
+
+  /// The same in a tile that lies so many chunks of 16 bytes further on, for one addition.
+  KUKRI_DEVICE WgmmaOperand moved(int chunks) const {
+    WgmmaOperand other = *this;
+    other.descriptor_ = arch::moved_descriptor(descriptor_, chunks);
+    return other;
   }
 
  private:

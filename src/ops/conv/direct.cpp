@@ -85,6 +85,15 @@ bool has_room(const DirectShape& shape, bool for_weights) {
   return shape.by_mma ? shape.taps() * shape.inputs / 8 <= most_mma_terms : shape.taps() <= most_fma_taps;
 }
 
+/// Lines of sixteen pixels let the rows of a filter share their fetches, if they waste no more positions.
+int patch_width(const DirectShape& shape, const Factor& image, int pixels) {
+  const auto covered = [&](int width) {
+    return int64_t{round_up(image.axes[0].windows.value, width)} *
+           round_up(image.axes[1].windows.value, pixels / width);
+  };
+  return shape.by_mma && pixels == 64 && covered(16) <= covered(8) ? 16 : 8;
+}
+
 /// Gives `shape` the largest patch that fits, if any does.
 bool choose_patch(DirectShape& shape, const Factor& image, bool for_weights, int most_bytes) {
   const WindowAxis& w = image.axes[0];
@@ -99,7 +108,7 @@ bool choose_patch(DirectShape& shape, const Factor& image, bool for_weights, int
     if (for_weights && shape.one_group && !has_room(shape, true)) shape.outputs = 16;
     if (!has_room(shape, for_weights)) continue;
     for (const int pixels : {64, 32, 16}) {
-      shape.w.positions = h.windows.value == 1 ? pixels : 8;
+      shape.w.positions = h.windows.value == 1 ? pixels : patch_width(shape, image, pixels);
       shape.h.positions = pixels / shape.w.positions;
       if (pixels > 16 && 2 * (h.windows.value == 1 ? w.windows.value : 8 * h.windows.value) <= pixels)
         continue;

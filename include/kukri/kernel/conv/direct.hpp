@@ -48,9 +48,9 @@ class DirectMainloop {
     const T* data;
     bool short_w, short_h;
 
-    KUKRI_DEVICE bool has(int tap) const {
-      return !(short_w && tap % w_taps == w_taps - 1) && !(short_h && tap / w_taps == h_taps - 1);
-    }
+    KUKRI_DEVICE bool has_row_of(int tap) const { return !(short_h && tap / w_taps == h_taps - 1); }
+    KUKRI_DEVICE bool has_column_of(int tap) const { return !(short_w && tap % w_taps == w_taps - 1); }
+    KUKRI_DEVICE bool has(int tap) const { return has_row_of(tap) && has_column_of(tap); }
 
     KUKRI_DEVICE const T* at(int tap, int input) const {
       constexpr int w_step = shape.w.filter_step, h_step = shape.h.filter_step;
@@ -131,39 +131,67 @@ class DirectMainloop {
            !(pairing.lacks_last && tap % w_taps == w_taps - 1 && second);
   }
 
-  /// Each instruction takes two terms for eight outputs, so no group ever meets another's channels.
+  /// For each row of taps and block of pixels, the first such pair that starts at the same place in the halo.
+  KUKRI_HOST_DEVICE static constexpr auto first_fetches() {
+    const auto line = [](int pair) {
+      return shape.w.positions > 16 ? pair
+                                    : pair % row_blocks * 16 / shape.w.positions * shape.h.step +
+                                          pair / row_blocks * shape.h.tap_step;
+    };
+    Array<int, h_taps * row_blocks> firsts{};
+    for (int pair = 0; pair < firsts.size; ++pair) {
+      while (line(firsts[pair]) != line(pair)) ++firsts[pair];
+    }
+    return firsts;
+  }
+
   KUKRI_DEVICE static void multiply_matrices(Sums& sums, const Filter& filter) {
-    constexpr int chunks = inputs / 8, sides = shape.outputs / 8, terms = taps * chunks;
-    constexpr int groups = shape.halo_channels() / inputs, column_words = pairing.used ? 2 : 4;
+    constexpr int groups = shape.halo_channels() / inputs, pairs = ceil_div(w_taps * inputs / 8, 2);
+    Input::await();
+    KUKRI_UNROLL
+    for (int i = 0; i < groups * pairs; ++i) multiply_terms(sums, filter, i % groups, i / groups * 2);
+  }
+
+  /// Two terms from each row of taps. An instruction takes them for eight outputs, so no group ever meets
+  /// another's channels.
+  KUKRI_DEVICE static void multiply_terms(Sums& sums, const Filter& filter, int group, int term) {
+    constexpr int chunks = inputs / 8, sides = shape.outputs / 8, column_words = pairing.used ? 2 : 4;
     const uint32_t lane = arch::lane_index();
     const int own_word =
         lane / 4 * column_words + lane % column_words + lane % 4 / column_words * 2 * columns;
-    Input::await();
+    const int terms[2] = {term, lesser(term + 1, w_taps * chunks - 1)};
+    const bool exists[2] = {
+        filter.has_column_of(term / chunks) && meets_filter(term / chunks),
+        terms[1] > term && filter.has_column_of(terms[1] / chunks) && meets_filter(terms[1] / chunks)};
+    constexpr auto firsts = first_fetches();
+    Array<uint32_t, 4> a[firsts.size];
     KUKRI_UNROLL
-    for (int i = 0; i < groups * ceil_div(terms, 2); ++i) {
-      const int group = i % groups, term = i / groups * 2, next = lesser(term + 1, terms - 1);
-      if (!filter.has(term / chunks) && !filter.has(next / chunks)) continue;
-      const bool exists[2] = {filter.has(term / chunks) && meets_filter(term / chunks),
-                              next > term && filter.has(next / chunks) && meets_filter(next / chunks)};
+    for (int row = 0; row < h_taps; ++row) {
+      if (!filter.has_row_of(row * w_taps)) break;
+      const auto tap = [&](int half) { return row * w_taps + terms[half] / chunks; };
       Array<uint32_t, 2> b[sides];
       KUKRI_UNROLL
       for (int j = 0; j < 2 * sides; ++j) {
-        const int column = 8 * (group * sides + j / 2), its = j % 2 == 0 ? term : next;
-        const auto* words = reinterpret_cast<const uint32_t*>(filter.at(its / chunks, its % chunks * 8));
-        b[j / 2][j % 2] = exists[j % 2] ? (words + own_word)[column_words * column] : 0;
+        const auto* words =
+            reinterpret_cast<const uint32_t*>(filter.at(tap(j % 2), terms[j % 2] % chunks * 8));
+        b[j / 2][j % 2] = exists[j % 2] ? (words + own_word)[column_words * 8 * (group * sides + j / 2)] : 0;
       }
       KUKRI_UNROLL
       for (int block = 0; block < row_blocks; ++block) {
-        auto a = Input(memory()).template matrices<false>(16 * block,
-                                                          {term / chunks, group * chunks + term % chunks},
-                                                          {next / chunks, group * chunks + next % chunks});
-        KUKRI_UNROLL
-        for (int j = 0; j < 4; ++j) a[j] = exists[j / 2] ? a[j] : 0;
+        const int pair = row * row_blocks + block;
+        auto& line = a[firsts[pair]];
+        if (firsts[pair] == pair) {
+          line = Input(memory()).template matrices<false>(16 * block,
+                                                          {tap(0), group * chunks + terms[0] % chunks},
+                                                          {tap(1), group * chunks + terms[1] % chunks});
+          KUKRI_UNROLL
+          for (int j = 0; j < 4; ++j) line[j] = exists[j / 2] ? line[j] : 0;
+        }
         KUKRI_UNROLL
         for (int side = 0; side < sides; ++side) {
           float* const to = &sums.blocks[block].values[4 * (group * sides + side)];
           Array<float, 4> part{{to[0], to[1], to[2], to[3]}};
-          arch::mma_16x8x16<T>(part, a, b[side]);
+          arch::mma_16x8x16<T>(part, line, b[side]);
           KUKRI_UNROLL
           for (int j = 0; j < 4; ++j) to[j] = part[j];
         }

@@ -5,7 +5,7 @@
 #include "kukri/kernel/conv/halo.hpp"
 #include "kukri/kernel/conv/partials_launch.hpp"
 #include "kukri/kernel/warp_gemm.hpp"
-#include "kukri/tile/patch_copy.hpp"
+#include "kukri/layout/algebra.hpp"
 
 namespace kukri {
 
@@ -78,6 +78,13 @@ class FilterSums {
   Array<Array<float, 4>, shape.by_mma ? pairs * sides : 0> fragments_{};
 };
 
+inline constexpr int patch_sums = 16 * 16;
+
+/// Partial sums are indexed by (tile, piece, lane, value), so that a lane reads them at constant distances.
+KUKRI_DEVICE int64_t partials_of_tile(const ConvGeometry& geometry, int tile_m, int tile_n) {
+  return (int64_t{tile_m} * (geometry.partials_pitch / 16) + tile_n) * geometry.pieces * patch_sums;
+}
+
 template <class T, DirectShape shape>
 KUKRI_DEVICE void sum_patches(const PartialsLaunch& launch) {
   constexpr int warps = PartialsLaunch::warps, warp_bytes = shape.warp_bytes(true);
@@ -119,14 +126,19 @@ KUKRI_DEVICE void sum_patches(const PartialsLaunch& launch) {
   }
   sums.write(reinterpret_cast<float*>(memory));
   arch::sync_block();  // Orders every warp's table before the others' reads.
-  float* const to = launch.partials + int64_t{block.quotient} * rows * geometry.partials_pitch + column;
+  // Zeros fill the last tile.
+  const int halos = launch.halos.value,
+            written = rows + (piece.remainder + 1 == halos ? -halos * rows & 15 : 0);
   KUKRI_NO_UNROLL
-  for (uint32_t i = arch::thread_index(); i < rows * columns; i += 32 * warps) {
+  for (uint32_t i = arch::thread_index(); i < uint32_t(written) * columns; i += 32 * warps) {
     float sum = 0;
     KUKRI_UNROLL
-    for (int other = 0; other < warps; ++other)
+    for (int other = 0; other < warps && i < rows * columns; ++other)
       sum += reinterpret_cast<const float*>(arch::dynamic_shared() + other * warp_bytes)[i];
-    to[i / columns * int64_t{geometry.partials_pitch} + i % columns] = sum;
+    const uint32_t down = piece.remainder * rows + i / columns, along = column + i % columns;
+    const uint32_t place = offset<right_inverse(Patch<>::layout)>(down % 16 + along % 16 * 16);
+    launch.partials[partials_of_tile(geometry, down / 16, along / 16) + piece.quotient * patch_sums +
+                    place % 32 * 8 + place / 32] = sum;
   }
 }
 
@@ -140,32 +152,20 @@ struct PartialsMainloop {
   }
 
   KUKRI_DEVICE static void run(Sums& sums, const Arguments& arguments, const Work& work) {
-    constexpr int flight = 16;  // The few warps have nothing else to hide their loads behind.
-    const int lane = arch::lane_index(), rows = arguments.extents.m, pieces = arguments.convolution->pieces;
-    const int64_t pitch = arguments.convolution->partials_pitch;
-    const float* from[4];
-    KUKRI_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      from[i] = static_cast<const float*>(arguments.operands[0].data) + 16 * work.tile_n +
-                Patch<>::column(lane, 2 * i) +
-                lesser(16 * work.tile_m + Patch<>::row(lane, 2 * i), rows - 1) * pitch;
-    }
+    constexpr int flight = 24;  // The few warps have nothing else to hide their loads behind.
+    const ConvGeometry& geometry = *arguments.convolution;
+    const int lane = arch::lane_index();
+    const auto* from = static_cast<const float*>(arguments.operands[0].data) +
+                       partials_of_tile(geometry, work.tile_m, work.tile_n) + 8 * lane;
     sums.blocks[0].sums();
     KUKRI_NO_UNROLL
-    for (int first = 0; first < pieces; first += flight) {
-      Pair<float> loaded[4 * flight];
+    for (int left = geometry.pieces; left > 0; left -= flight, from += flight * patch_sums) {
+      Chunk loaded[2 * flight];
       KUKRI_UNROLL
-      for (int i = 0; i < 4 * flight; ++i) {
-        const int piece = first + i / 4;
-        loaded[i] = piece < pieces
-                        ? *reinterpret_cast<const Pair<float>*>(from[i % 4] + piece * (rows * pitch))
-                        : Pair<float>{};
-      }
+      for (int i = 0; i < 2 * flight; ++i)
+        loaded[i] = i / 2 < left ? reinterpret_cast<const Chunk*>(from + i / 2 * patch_sums)[i % 2] : Chunk{};
       KUKRI_UNROLL
-      for (int i = 0; i < 4 * flight; ++i) {
-        sums[i % 4 * 2] += loaded[i].first;
-        sums[i % 4 * 2 + 1] += loaded[i].second;
-      }
+      for (int i = 0; i < 2 * flight; ++i) detail::add_chunk(sums, i % 2, loaded[i]);
     }
   }
 };

@@ -61,7 +61,7 @@ template <class T, EpilogueShape shape, Slot slot, FoldShape fold>
 struct FoldedElements : Node<shape, slot> {
   template <class Value>
   KUKRI_DEVICE Values<Value, shape.span> load(const Site& site, Position at) const {
-    Values<Value, shape.span> result;
+    Values<Value, shape.span> result{};
     each_element(site, at, [&](int i, const T* element, bool exists) {
       result[i] = convert<Value>(exists ? *element : T{});
     });
@@ -82,6 +82,8 @@ struct FoldedElements : Node<shape, slot> {
     const auto matrix = fold.of_rows ? whole : whole.transposed();
     KUKRI_UNROLL
     for (int i = 0; i < shape.span / 2; ++i) {
+      // A first layer's input gradient fills few of a tile's columns.
+      if (site.column + at.column + Patch<shape.span>::column(0, i & -4) >= site.columns()) break;
       const int row = this->row_of(site, at.row_block, i), column = this->column_of(site, at, i);
       const FoldedOffset line = unfold<fold>(site, this->operand(site), fold.of_rows ? row : column);
       const int along = fold.of_rows ? column : row;

@@ -155,8 +155,10 @@ class WindowIndex {
   KUKRI_HOST_DEVICE bool has_taps() const { return !shape.by_phases || fewer_ < no_taps; }
   /// Whether this phase lacks the last tap of the longest ones.
   KUKRI_HOST_DEVICE bool is_short(int axis) const { return shape.by_phases && (fewer_ >> axis & 1) != 0; }
-  KUKRI_HOST_DEVICE const Divisor& taps(int axis) const {
-    return windows().axes[axis].taps[is_short(axis) ? 1 : 0];
+  KUKRI_HOST_DEVICE Divisor taps(int axis) const {
+    // An index would take this, and all that follows from it, out of the uniform registers.
+    const Divisor all = windows().axes[axis].taps[0], fewer = windows().axes[axis].taps[1];
+    return is_short(axis) ? fewer : all;
   }
   /// Where a window's tap lies, from the window's own place.
   KUKRI_HOST_DEVICE int tap_at(int axis, int tap) const {

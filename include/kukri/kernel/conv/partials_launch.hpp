@@ -11,7 +11,7 @@ struct PartialsLaunch {
 
   const void* x = nullptr;
   const void* dy = nullptr;
-  float* partials = nullptr;  ///< Indexed by (piece, row, column).
+  float* partials = nullptr;
   Divisor column_blocks;
   Divisor halos;
   ConvGeometry geometry;

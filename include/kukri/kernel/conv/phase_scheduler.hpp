@@ -15,7 +15,7 @@ class PhaseScheduler : public TileScheduler {
       : TileScheduler(schedule, block), arguments_(arguments) {}
 
   KUKRI_HOST_DEVICE bool next(Work& work) {
-    if (!TileScheduler::next(work)) return false;
+    if (!TileScheduler::next(work, [&](Division tile) { return in_turns(tile); })) return false;
     const ConvGeometry& geometry = *arguments_.convolution;
     const auto phase = geometry.phase_of<shape>({arguments_.extents, work.batch});
     int k = geometry.factors[0].pitch.value;
@@ -26,6 +26,20 @@ class PhaseScheduler : public TileScheduler {
   }
 
  private:
+  /// The phases take turns, a wave each. They then meet in L2, where they share dy and the sectors of dx.
+  KUKRI_HOST_DEVICE Division in_turns(Division tile) const {
+    const Divisor& phases = arguments_.extents.batch[0];
+    const int tiles = schedule_.matrix_tiles.value, in_waves = tiles - schedule_.wave.divide(tiles).remainder;
+    const int first_matrix = tile.quotient - phases.divide(tile.quotient).remainder;
+    const int nth = (tile.quotient - first_matrix) * tiles + tile.remainder;
+    const auto [turn, further] = schedule_.wave.divide(nth);
+    const auto [wave, phase] = phases.divide(turn);
+    const int past = nth - in_waves * phases.value;
+    const Division last = schedule_.last_wave.divide(greater(past, 0));
+    return {first_matrix + (past < 0 ? phase : last.quotient),
+            past < 0 ? wave * schedule_.wave.value + further : in_waves + last.remainder};
+  }
+
   const Arguments& arguments_;
 };
 

@@ -66,7 +66,8 @@ class Im2colLoader : public WindowTmaLoader<T, format, shape, slot> {
     KUKRI_UNROLL
     for (int column = 0; column < columns; column += slab_columns) {
       auto tap = this->index_.tap((format.k_major ? k : this->first_) + column);
-      from[0] = this->channel_of(tap);
+      // Zeros come far more slowly than data, and a weight gradient's rows past the last tap are never used.
+      from[0] = format.k_major || tap.exists ? this->channel_of(tap) : 0;
       if (!tap.exists) tap.at = {};
       T* const to = SharedTile<T, format.whole()>(stage).corner(this->first_row_, column);
       if (this->ranks_ != 0) {
