@@ -16,7 +16,6 @@ struct Instructions {
   Atom atom = Atom::wgmma;
   bool copies_async = true;
   bool splits = false;        ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
-  bool after_hopper = false;  ///< There ptxas takes more registers for the same mainloop.
 
   bool operator==(const Instructions&) const = default;
 };

@@ -10,24 +10,18 @@ namespace {
 
 using enum Consumers;
 
+constexpr int most_sum_registers = 128;
 constexpr int deepest_default = 6;
 
 // In clocks of one SM.
 constexpr double memory_latency = 700;
 constexpr double step_overhead = 60;
+constexpr double barrier_clocks = 40;
 constexpr double tile_overhead = 1500;
 constexpr double piece_overhead = 1000;
 constexpr double shared_bytes_per_clock = 128;
 constexpr double l2_bytes_per_clock = 32;
 constexpr double launch_seconds = 2e-6;
-
-/// Ampere's atom leaves room for more, if nothing is converted, gathered or held on the way to it.
-int most_held_registers(const Problem& problem, const Kernel& kernel) {
-  if (problem.decoding.scales_blocks()) return 152;
-  const bool plain = kernel.instructions == Instructions{Atom::ampere} && bytes_of(problem.a_type()) == 2 &&
-                     !converts_weights(problem) && !kernel.block.loads_by_threads() && !problem.grouping;
-  return plain ? 192 : 128;
-}
 
 /// Clocks that the SM's load units spend on one of a side's stages.
 double loading_clocks(const Side& side) {
@@ -82,8 +76,6 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
   }
   if (bytes_of(problem.a_type()) <= 2 && with.copies_async)
     tiles.emplace_back(cooperative, Tile{128, 128, line});
-  // Shared memory limits the tensor cores, and a larger tile asks less of it for each MMA.
-  if (with.atom == Atom::ampere) tiles.emplace_back(cooperative, Tile{192, 128, half_line});
   // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
   if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
   if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);
@@ -103,9 +95,9 @@ const char* multistage_fault(const Problem& problem, const Kernel& kernel) {
     return "for integers, K must be a multiple of 32";
   if (problem.decoding.scales_blocks() && scale_block % kernel.tile.k != 0)
     return "with scales for blocks, K must divide 128";
-  return kernel.block.held_registers() > most_held_registers(problem, kernel)
+  return kernel.block.held_registers() > most_sum_registers + (problem.decoding.scales_blocks() ? 24 : 0)
              ? "this mainloop's tile has at most 65536 bytes of sums, such as 128x128 in fp32, or half as "
-               "many with scales for blocks. From sm80 to sm90, aligned 16-bit products may have 192x128"
+               "many with scales for blocks"
              : nullptr;
 }
 
@@ -141,7 +133,8 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
   const double steps =
       unit_turns * std::ceil(double(request.group_tiles) * request.steps / request.group_units) +
       (turns - unit_turns) * request.steps;
-  const double sm_workers = std::ceil(double(request.workers) / device.sms);
+  // Blocks start as those of the stream's previous kernel end, so the first SMs to end are filled up.
+  const double sm_workers = request.workers > device.sms ? launch.blocks_per_sm : 1;
 
   // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
   const double multiplying = double(tile.m) * tile.n * tile.k * problem.b_count /
@@ -153,7 +146,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
   } else {
     const double fetching = fetching_clocks(kernel);
     busy = std::max({multiplying, fetching, loading_clocks(kernel.rows) + loading_clocks(kernel.columns)}) +
-           fetching / 4;
+           fetching / 4 + barrier_clocks;
     waiting = std::max(step_overhead, memory_latency / (launch.stages - 1) - busy);
   }
   const double epilogue = epilogue_clocks(problem, kernel);
