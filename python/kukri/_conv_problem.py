@@ -36,17 +36,23 @@ def _integer(value: Any, name: str) -> Any:
 
 def integers(value: Any, name: str) -> Shape:
     """One integer or a sequence of them, as a tuple."""
-    values = value if isinstance(value, (tuple, list)) else (value,)
-    return tuple(_integer(each, name) for each in values)
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+    for each in values:
+        if not isinstance(each, int):
+            return tuple(_integer(each, name) for each in values)
+    return values
 
 
 def has_channels_last(x: Array) -> bool | None:
     """None where both formats describe the array: it has one channel or one pixel, or is broadcast."""
     strides: Shape = x.stride() if hasattr(x, "stride") else getattr(x, "strides", ())
-    if len(strides) < 3 or x.shape[1] == 1 or strides[1] == 0:
+    if len(strides) < 3 or strides[1] == 0:
+        return None
+    shape = x.shape
+    if shape[1] == 1:
         return None
     for axis in range(len(strides) - 1, 1, -1):
-        if x.shape[axis] > 1 and strides[axis] != 0:
+        if shape[axis] > 1 and strides[axis] != 0:
             return bool(abs(strides[1]) < abs(strides[axis]))
     return None
 

@@ -134,7 +134,9 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
       unit_turns * std::ceil(double(request.group_tiles) * request.steps / request.group_units) +
       (turns - unit_turns) * request.steps;
   // Blocks start as those of the stream's previous kernel end, so the first SMs to end are filled up.
-  const double sm_workers = request.workers > device.sms ? launch.blocks_per_sm : 1;
+  const double sm_workers = request.workers > device.sms && !kernel.by_warps()
+                                ? launch.blocks_per_sm
+                                : std::ceil(double(request.workers) / device.sms);
 
   // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
   const double multiplying = double(tile.m) * tile.n * tile.k * problem.b_count /

@@ -8,10 +8,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from kukri import _conv
+from kukri._conv_problem import make_problem
+from kukri.torch import _eager
+
+
+def _as_column(layer: Any, bias: Tensor | None) -> Tensor | None:
+    return None if bias is None else bias.reshape((-1,) + (1,) * len(layer.kernel_size))
 
 
 def _settings(layer: Any, bias: Tensor | None) -> dict[str, Any]:
-    column = None if bias is None else bias.reshape(-1, *(1 for _ in layer.kernel_size))
+    column = _as_column(layer, bias)
     epilogue = None if column is None else lambda acc: acc + column
     return {"stride": layer.stride, "dilation": layer.dilation, "groups": layer.groups, "epilogue": epilogue}
 
@@ -24,7 +30,14 @@ class _Conv:
                 functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode),
                 0,
             )
-        y: Tensor = _conv.conv(input, weight, padding=padding, **_settings(self, bias))
+        y: Tensor
+        if _eager.takes(input, weight, bias):
+            problem = make_problem(
+                "conv", input, weight, (), self.stride, padding, self.dilation, self.groups
+            )
+            y = _eager.run(_eager.Convolution(problem), input, weight, _as_column(self, bias))
+        else:
+            y = _conv.conv(input, weight, padding=padding, **_settings(self, bias))
         return y
 
 

@@ -72,21 +72,20 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.multiply = functools.partial(ctx.run, ctx.problem)
 
 
-def _through_factor(
-    ctx: Any, which: int, factors: Sequence[Tensor], gradient: Tensor | None
-) -> Tensor | None:
+def gradient_pass(
+    problem: Problem, which: int, factors: Sequence[Tensor], gradient: Tensor
+) -> tuple[Problem, Tensor, Tensor]:
+    """The pass that gives the gradient of one of `factors`, and its own two."""
     x, other = factors[which], factors[1 - which]
-    if gradient is None or not x.requires_grad:
-        return None
-    name, gradient_comes_first = _GRADIENTS[ctx.problem.name][which]
+    name, gradient_comes_first = _GRADIENTS[problem.name][which]
     channels_last = has_channels_last(x)
-    problem = ctx.problem._replace(
-        name=name,
-        gradient_shape=() if name == "conv" else x.shape,
-        channels_last=ctx.problem.channels_last if channels_last is None else channels_last,
+    found = Problem(
+        name,
+        *problem[1:6],
+        () if name == "conv" else x.shape,
+        problem.channels_last if channels_last is None else channels_last,
     )
-    found: Tensor = ctx.run(problem, *((gradient, other) if gradient_comes_first else (other, gradient)))
-    return found
+    return (found, gradient, other) if gradient_comes_first else (found, other, gradient)
 
 
 def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
@@ -94,7 +93,12 @@ def _backward(ctx: Any, gradients: Sequence[Tensor | None]) -> tuple[Any, ...]:
     with _operator.without_autocast(a):
         for_sums, *for_arrays = _operator.through_epilogue(ctx, a, [b], arrays, gradients)
         for_sums = None if for_sums is None else for_sums.to(a.dtype)
-        for_a, for_b = (_through_factor(ctx, which, (a, b), for_sums) for which in (0, 1))
+        for_a, for_b = (
+            ctx.run(*gradient_pass(ctx.problem, which, (a, b), for_sums))
+            if for_sums is not None and x.requires_grad
+            else None
+            for which, x in enumerate((a, b))
+        )
     # torch takes an empty list for one of tensors, and wants a list of gradients for it.
     rest = [ctx.recipe, ctx.numbers, None, None, None, *ctx.problem]
     return for_a, [for_b], for_arrays, *([] if isinstance(x, list) and not x else None for x in rest)

@@ -32,7 +32,7 @@ class Kukri(torch.autograd.Function):
         return None, for_a, *for_bs, *for_arrays
 
 
-def _is_watched(tensors: Sequence[Tensor]) -> bool:
+def is_watched(tensors: Sequence[Tensor]) -> bool:
     """Whether anything but autograd must see the call."""
     if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         return True
@@ -64,7 +64,7 @@ class Operator:
     def __call__(self, *arguments: Any) -> Sequence[Tensor]:
         tensors = (arguments[0], *arguments[1], *arguments[2])
         results: Sequence[Tensor]
-        if _is_watched(tensors):
+        if is_watched(tensors):
             results = self.registered(*arguments)
         elif torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
             results = Kukri.apply((self, arguments), *tensors)  # type: ignore[no-untyped-call]

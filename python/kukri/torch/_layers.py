@@ -11,14 +11,19 @@ from torch import Tensor
 
 import kukri
 import kukri.torch._call
-from kukri.torch import _conv_layers
+from kukri.torch import _conv_layers, _eager
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
 
-def project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def project(x: Tensor, weight: Tensor, bias: Tensor | None, transposes_weight: bool) -> Tensor:
     """x·weight + bias, in one kernel."""
-    y: Tensor = kukri.matmul(x, weight, epilogue=None if bias is None else lambda acc: acc + bias)
+    y: Tensor
+    if _eager.takes(x, weight, bias) and weight.ndim == 2:
+        y = _eager.run(_eager.Product(transposes_weight), x, weight, bias)
+    else:
+        epilogue = None if bias is None else lambda acc: acc + bias
+        y = kukri.matmul(x, weight.T if transposes_weight else weight, epilogue=epilogue)
     return y
 
 
@@ -26,7 +31,7 @@ class Linear(torch.nn.Linear):
     """torch.nn.Linear, computed by Kukri."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return project(input, self.weight.T, self.bias)
+        return project(input, self.weight, self.bias, transposes_weight=True)
 
 
 def _replacements() -> dict[type, type[torch.nn.Module]]:

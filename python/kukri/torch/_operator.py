@@ -100,7 +100,7 @@ def through_epilogue(
     is_direct = unfused is None or not any(x.requires_grad for x in arrays)
     if is_direct and _is_one_sum(ctx.recipe) and len(bs) == 1 and gradients[0] is not None:
         whole = gradients[0]
-        return [whole, *(_sum_to(whole, x) if x.requires_grad else None for x in arrays)]
+        return [whole, *(sum_to(whole, x) if x.requires_grad else None for x in arrays)]
     # Computing the products again costs little more than storing them unrounded and reading them back.
     products = [ctx.multiply(a, b, out_dtype=sum_dtype(a)) for b in bs]
     is_higher_order = torch.is_grad_enabled()
@@ -136,7 +136,7 @@ def _shaped(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient if gradient.ndim == x.ndim else gradient.reshape(x.shape)
 
 
-def _sum_to(gradient: Tensor, x: Tensor) -> Tensor:
+def sum_to(gradient: Tensor, x: Tensor) -> Tensor:
     """Sums over the axes along which `x` was broadcast, rounding once."""
     added = gradient.ndim - x.ndim
     axes = [axis for axis in range(gradient.ndim) if axis < added or x.shape[axis - added] == 1]
@@ -154,7 +154,7 @@ def _product_like(x: Tensor, left: Tensor, right: Tensor, multiply: Callable[...
         return multiply(left.mT.flatten(0, -2).mT, right.flatten(0, -2))
     if x.ndim == 2 or x.shape[:-2] == _recipe.product_shape(left, right)[:-2]:
         return multiply(left, right)
-    return _sum_to(multiply(left, right, out_dtype=sum_dtype(x)), x)
+    return sum_to(multiply(left, right, out_dtype=sum_dtype(x)), x)
 
 
 def _through_product(

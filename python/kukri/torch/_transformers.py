@@ -12,4 +12,4 @@ class Conv1D(pytorch_utils.Conv1D):  # type: ignore[misc]
     """GPT-2's linear layer, whose weight is K×N, computed by Kukri."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return project(x, self.weight, self.bias)
+        return project(x, self.weight, self.bias, transposes_weight=False)
