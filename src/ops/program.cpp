@@ -19,6 +19,14 @@ using plan::Strided;
 /// Stages fetched into L2 while the previous kernel ends.
 constexpr int prefetch_steps = 2;
 
+/// A poll takes about as long as a step. If other kernels keep the rest of a tile from starting, all are
+/// lost.
+int polls_for(const plan::Kernel& kernel, const plan::Launch& launch) {
+  const ScheduleRequest& request = launch.request;
+  const int steps = request.steps / (request.group_units * request.cluster_k);
+  return plan::adding_blocks(kernel, launch) > 1 ? std::min(6 + steps / 6, 64) : 0;
+}
+
 Operand operand_of(const Strided& array) {
   Operand operand{.row_stride = array.row_stride, .column_stride = array.column_stride};
   std::ranges::copy(array.batch_strides, operand.batch_strides);
@@ -118,8 +126,8 @@ Program::Program(device::Device& device, const Problem& problem, const plan::Pla
   arguments_ = {.stages = Divisor::of(std::max(plan.launch.stages, 1)),
                 .maps = kernel.maps,
                 .prefetch_steps = streamed != nullptr ? 0 : prefetch_steps,
-
                 .schedule = TileSchedule::of(request),
+                .split = {.polls = polls_for(kernel, plan.launch)},
                 .extents = extents_of(problem, kernel.rows.extent, kernel.columns.extent)};
   arguments_.extents.k = static_cast<int>(plan::stored_depth(problem, kernel.rows));
   launch_ = {.grid = {kernel.by_warps() ? request.workers / WarpShape::block_warps
@@ -293,8 +301,10 @@ void Program::launch_all(const Call& call, void* workspace, void* stream, const 
     }
     GemmLaunch arguments = arguments_;
     arguments.gate = gate;
-    if (arguments.schedule.shared_tiles > 0)
-      arguments.split = {static_cast<Chunk*>(workspace), device_.counters(stream)};
+    if (arguments.schedule.shared_tiles > 0) {
+      arguments.split.partials = static_cast<Chunk*>(workspace);
+      arguments.split.counters = device_.counters(stream);
+    }
 
     if (repack_ != nullptr) {
       RepackLaunch repack = repack_arguments_;

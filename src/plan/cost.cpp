@@ -358,7 +358,8 @@ class Estimate {
     const double parts =
         std::ceil(double(request_.group_units) / request_.group_tiles) + (request_.group_tiles > 1 ? 0.5 : 0);
     return fit.grid_sum + parts * (fit.flight * kernel_.block.thread_sums() / 64 +
-                                   sum_bytes() / request_.cluster_k / fit.grid_sum_bytes);
+                                   sum_bytes() / request_.cluster_k /
+                                       std::sqrt(adding_blocks(kernel_, launch_)) / fit.grid_sum_bytes);
   }
 
   double repack_time() const {

@@ -303,6 +303,17 @@ int64_t Launch::cluster_tiles() const {
          ceil_div(request.tiles_n, request.cluster_n) * request.batches;
 }
 
+int adding_blocks(const Kernel& kernel, const Launch& launch) {
+  const ScheduleRequest& request = launch.request;
+  // A warp that hangs back must have nothing else to do, and must gain more than a trip to L2.
+  const bool pays =
+      request.group_tiles == 1 && launch.cluster_tiles() == request.shared_tiles &&
+      launch.units() <= request.workers &&
+      (request.group_units - 1) * tile_sum_bytes(kernel) >= request.cluster_k * (int64_t{64} << 10);
+  if (!pays || kernel.needs_whole_team || kernel.by_warps()) return 1;
+  return std::min(request.group_units, ceil_div(kernel.block.team_warps(), request.cluster_k));
+}
+
 int64_t partial_bytes(const Kernel& kernel, const Launch& launch) {
   const ScheduleRequest& request = launch.request;
   return (launch.units() + request.shared_tiles) * request.cluster_m * request.cluster_n *

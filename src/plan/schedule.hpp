@@ -26,6 +26,9 @@ struct Launch {
 /// Global memory for the pieces of shared tiles.
 int64_t partial_bytes(const Kernel& kernel, const Launch& launch);
 
+/// Over how many blocks the adding of one block's pieces is spread, by warps that hang back.
+int adding_blocks(const Kernel& kernel, const Launch& launch);
+
 /// The side that is nearly all of the traffic and that is read only once, if there is one.
 const Side* streamed_side(const Problem& problem, const Kernel& kernel, const Launch& launch);
 

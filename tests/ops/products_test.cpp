@@ -130,6 +130,23 @@ TEST(Products, EqualCallsGiveEqualBits) {
   }
 }
 
+TEST(Products, WarpsThatHangBackChangeNoBit) {
+  const auto a = TestArray(bf16, {120, 1280}).fill(normal(1));
+  const auto b = TestArray(bf16, {1280, 136}, column_major).fill(normal(2));
+  const Config all_at_once{
+      .tile = Tile{128, 128}, .cluster = Cluster{}, .consumers = cooperative, .split_k = 5};
+  Config in_turn = all_at_once;
+  in_turn.max_sms = 2;
+  TestArray d(f32, {120, 136});
+  gemm(a, b, d, on_device(in_turn));
+  EXPECT_TRUE(d.holds(product(a, b), 1e-4));
+  const std::string first = d.bytes();
+  for (int i = 0; i < (device::has_gpu() ? 100 : 2); ++i) {
+    gemm(a, b, d.fill(constant(nan)), on_device(all_at_once));
+    ASSERT_TRUE(d.bytes() == first);
+  }
+}
+
 TEST(Products, TileCountsRoundEachWave) {
   const int sms = device_under_test().spec().sms;
   for (const int tiles : {1, sms - 1, sms, sms + 1, 2 * sms - 1, 2 * sms + 1}) {

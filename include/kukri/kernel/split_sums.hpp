@@ -15,6 +15,7 @@ namespace kukri {
 struct SplitMemory {
   Chunk* partials;     ///< A tile of sums for each slot and block of a cluster, with any contents.
   uint32_t* counters;  ///< One for each shared tile, block and warp: zero before the launch, and after it.
+  int polls = 0;       ///< How long a warp may hang back to be the last: see `sum_across_grid`.
 };
 
 /// In shared memory, for a cluster that splits K.
@@ -98,6 +99,9 @@ KUKRI_DEVICE bool sum_across_cluster(Sums& sums, const TileSchedule& schedule, C
 
 /// Every piece writes its sums and counts itself, and the last to arrive adds them in the order of K. Returns
 /// whether this warp now holds the total. Warps decide alone, unless the epilogue needs the `whole_team`.
+///
+/// The slowest block would be last for all its warps, and read every piece through one SM. So each piece has
+/// other warps hang back for a while.
 template <bool whole_team, class Sums>
 KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, ClusterPlace place,
                                   const Team& team, const Work& work, const SplitMemory& memory) {
@@ -119,7 +123,13 @@ KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, Clus
   whole_team ? team.sync() : arch::sync_warp();
   bool last = false;
   if (lane == 0 && (!whole_team || team.warp == 0)) {
-    last = arch::atomic_add_acq_rel(counter, 1) == uint32_t(work.pieces - 1);
+    const auto others = uint32_t(work.pieces - 1);
+    if (!whole_team &&
+        schedule.group_units.divide(schedule.cluster_k.divide(team.warp).quotient).remainder == work.piece) {
+      KUKRI_NO_UNROLL
+      for (int poll = 0; poll < memory.polls && !last; ++poll) last = arch::load_acquire(counter) == others;
+    }
+    last = last || arch::atomic_add_acq_rel(counter, 1) == others;
     if (last) arch::store_relaxed(counter, 0);
   }
   if constexpr (whole_team) {
