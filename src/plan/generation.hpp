@@ -15,7 +15,7 @@ std::string_view name_of(Atom atom);
 struct Instructions {
   Atom atom = Atom::wgmma;
   bool copies_async = true;
-  bool splits = false;        ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
+  bool splits = false;  ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
 
   bool operator==(const Instructions&) const = default;
 };

@@ -30,14 +30,12 @@ class _Conv:
                 functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode),
                 0,
             )
-        y: Tensor
         if _eager.takes(input, weight, bias):
             problem = make_problem(
                 "conv", input, weight, (), self.stride, padding, self.dilation, self.groups
             )
-            y = _eager.run(_eager.Convolution(problem), input, weight, _as_column(self, bias))
-        else:
-            y = _conv.conv(input, weight, padding=padding, **_settings(self, bias))
+            return _eager.run(_eager.Convolution(problem), input, weight, _as_column(self, bias))
+        y: Tensor = _conv.conv(input, weight, padding=padding, **_settings(self, bias))
         return y
 
 

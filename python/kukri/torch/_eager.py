@@ -93,8 +93,11 @@ def takes(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     )
 
 
-def run(passes: Passes, x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+def run(passes: Passes, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     rounded = autocast(x), autocast(weight)
-    if not torch.is_grad_enabled():
-        return passes.forward(*rounded, bias)
-    return KukriLayer.apply(passes, x, weight, bias, *rounded)  # type: ignore[no-untyped-call]
+    y: Tensor
+    if torch.is_grad_enabled():
+        y = KukriLayer.apply(passes, x, weight, bias, *rounded)  # type: ignore[no-untyped-call]
+    else:
+        y = passes.forward(*rounded, bias)
+    return y

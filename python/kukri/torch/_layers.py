@@ -18,12 +18,10 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 def project(x: Tensor, weight: Tensor, bias: Tensor | None, transposes_weight: bool) -> Tensor:
     """x·weight + bias, in one kernel."""
-    y: Tensor
     if _eager.takes(x, weight, bias) and weight.ndim == 2:
-        y = _eager.run(_eager.Product(transposes_weight), x, weight, bias)
-    else:
-        epilogue = None if bias is None else lambda acc: acc + bias
-        y = kukri.matmul(x, weight.T if transposes_weight else weight, epilogue=epilogue)
+        return _eager.run(_eager.Product(transposes_weight), x, weight, bias)
+    epilogue = None if bias is None else lambda acc: acc + bias
+    y: Tensor = kukri.matmul(x, weight.T if transposes_weight else weight, epilogue=epilogue)
     return y
 
 

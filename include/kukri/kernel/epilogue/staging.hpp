@@ -32,6 +32,20 @@ class StagingNode : public Node<shape, slot> {
     }
   }
 
+  /// Puts results in the buffers, and calls `write` with each piece that is whole. If `reads_back`, that also
+  /// reads the piece before.
+  template <bool reads_back, class Results, class Write>
+  KUKRI_DEVICE static void fill_pieces(const Site& site, Position at, const Results& results, Write write) {
+    each_patch(at, [&](int piece, int column, int value) {
+      // Orders the last reads of this buffer before its overwriting, unless the piece before has done so.
+      if (column == 0 && (reads_back || piece == 0)) arch::sync_warp();
+      store_patch(SharedTile<T, shape.piece(sizeof(T))>(buffer(site, piece % 2)), 0, column, &results[value]);
+      if (column + 16 < columns_of(piece)) return;
+      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
+      write(piece);
+    });
+  }
+
   KUKRI_DEVICE static int first_row(const Site& site, int piece) {
     return site.row + piece / row_pieces * shape.block_stride;
   }

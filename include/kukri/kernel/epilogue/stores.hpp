@@ -127,14 +127,7 @@ class ChunkStore : public StagingNode<T, shape, slot> {
  public:
   template <class Results>
   KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
-    Base::each_patch(at, [&](int piece, int column, int value) {
-      // The barrier of the piece before orders the last reads of this buffer before its overwriting.
-      if (piece == 0 && column == 0) arch::sync_warp();
-      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
-      if (column + 16 < Base::columns_of(piece)) return;
-      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
-      write(site, piece);
-    });
+    Base::template fill_pieces<false>(site, at, results, [&](int piece) { write(site, piece); });
   }
 
  private:
@@ -170,13 +163,7 @@ class ShiftedStore : public StagingNode<T, shape, slot> {
  public:
   template <class Results>
   KUKRI_DEVICE void store(const Site& site, Position at, const Results& results) const {
-    Base::each_patch(at, [&](int piece, int column, int value) {
-      if (column == 0) arch::sync_warp();  // Orders the lanes' reads of the buffer before its overwriting.
-      store_patch(Piece(Base::buffer(site, piece % 2)), 0, column, &results[value]);
-      if (column + 16 < Base::columns_of(piece)) return;
-      arch::sync_warp();  // Orders the lanes' writes before each other's reads.
-      write(site, piece);
-    });
+    Base::template fill_pieces<true>(site, at, results, [&](int piece) { write(site, piece); });
   }
 
  private:
