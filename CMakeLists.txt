@@ -25,6 +25,13 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
+# Most of a file's time goes on reading headers, so several files share one run of the compiler. Their private
+# names must therefore differ within a folder.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
+endif()
+
 # Host code shares its arithmetic with kernels, which fuse a multiply and an add only where told to.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
 if(KUKRI_SANITIZE)

@@ -89,7 +89,7 @@ void run_layout(const LayoutOptions& options) {
 
 std::string list_of_functions() {
   std::string text = "Functions:";
-  for (const Function& function : functions())
+  for (const layout::Function& function : functions())
     text += fmt::format("\n  {}({})", function.name, function.parameters);
   return text;
 }

@@ -12,6 +12,7 @@ scripts/check_includes.py
 ruff format --check .
 ruff check .
 mypy
-# Headers are checked where they are included. GCC's options that clang lacks are no fault.
-sources '*.cpp' | xargs -0 -n 1 -P "$jobs" clang-tidy -p "$build" --quiet \
+# Sources and headers are checked in the build's units, which include them. GCC's options that clang lacks are no fault.
+grep -oP '"file": "\K[^"]+' "$build/compile_commands.json" | grep -vE 'nanobind|_deps/|embedded_headers' | sort -u |
+  xargs -d '\n' -n 1 -P "$jobs" clang-tidy -p "$build" --config-file .clang-tidy --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument

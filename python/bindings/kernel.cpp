@@ -12,9 +12,9 @@
 namespace kukri::python {
 namespace {
 
-class Arguments {
+class KernelArguments {
  public:
-  explicit Arguments(const nb::list& objects) {
+  explicit KernelArguments(const nb::list& objects) {
     for (const nb::handle object : objects) values_.push_back(read(object));
   }
 
@@ -80,7 +80,7 @@ void bind_kernel(nb::module_& module) {
       .def("launch",
            [](const Kernel& kernel, const nb::list& arguments, std::array<int64_t, 3> grid, int threads,
               int cluster, int shared_bytes, bool dependent, const std::string& device) {
-             Arguments(arguments).launch(
+             KernelArguments(arguments).launch(
                  kernel, {{grid[0], grid[1], grid[2]}, threads, cluster, shared_bytes, dependent, device});
            });
   module.def("take_bank_conflicts", [](const std::string& device) {

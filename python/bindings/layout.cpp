@@ -52,19 +52,19 @@ Value to_value(nb::handle object, int depth = 0) {
   return nb::isinstance<nb::list>(object) ? tiler_of(items) : tuple_of(items);
 }
 
-nb::object to_python(const IntTuple& tuple) {
+nb::object tuple_to_python(const IntTuple& tuple) {
   if (detail::is_leaf(tuple.nest)) return nb::int_(tuple.nest.leaves[0].extent);
   nb::list items;
-  for (int i = 0; i < rank(tuple.nest); ++i) items.append(to_python(shape_of(mode(tuple.nest, i))));
+  for (int i = 0; i < rank(tuple.nest); ++i) items.append(tuple_to_python(shape_of(mode(tuple.nest, i))));
   return nb::tuple(items);
 }
 
 /// Functions give only integers, tuples and layouts.
-nb::object call(const Function& function, std::vector<Value> arguments, const nb::args& more = {}) {
+nb::object call(const layout::Function& function, std::vector<Value> arguments, const nb::args& more = {}) {
   for (const nb::handle argument : more) arguments.push_back(to_value(argument));
   const Value result = function(arguments);
   const auto* tuple = std::get_if<IntTuple>(&result);
-  return tuple ? to_python(*tuple) : nb::cast(as_placed(result));
+  return tuple ? tuple_to_python(*tuple) : nb::cast(as_placed(result));
 }
 
 Placed construct(nb::handle shape, nb::handle stride) {
@@ -87,7 +87,7 @@ Access access_of(const Placed& tile, int element_bytes, nb::handle pattern, int 
 }
 
 void bind_algebra(nb::module_& algebra, nb::class_<Placed>& type) {
-  for (const Function& function : functions()) {
+  for (const layout::Function& function : functions()) {
     const std::string_view name = function.name;
     const std::string usage = std::string(name) + "(" + function.parameters + ")";
     algebra.def(

@@ -48,11 +48,11 @@ bool strains_producer(const Problem& problem, const Kernel& kernel) {
 }
 
 double reordering_seconds(const Problem& problem, const device::Spec& device) {
-  constexpr double launch_seconds = 1.5e-6, memory_share = 0.7;
+  constexpr double copy_launch_seconds = 1.5e-6, memory_share = 0.7;
   double seconds = 0;
   for (size_t i = 0; problem.convolution && i < problem.convolution->reorderings.size(); ++i) {
-    seconds += launch_seconds + 2 * double(problem.convolution->reorderings[i].bytes) /
-                                    (memory_share * device.bytes_per_second);
+    seconds += copy_launch_seconds + 2 * double(problem.convolution->reorderings[i].bytes) /
+                                         (memory_share * device.bytes_per_second);
   }
   return seconds;
 }

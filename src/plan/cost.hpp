@@ -5,6 +5,9 @@
 
 namespace kukri::plan {
 
+/// For the kernels that have no fitted model.
+inline constexpr double launch_seconds = 2e-6;
+
 /// In seconds. The middle three run side by side, so the largest of them counts most.
 struct Cost {
   double repack = 0;

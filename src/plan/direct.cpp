@@ -7,7 +7,6 @@
 namespace kukri::plan {
 namespace {
 
-constexpr double launch_seconds = 2e-6;
 /// Instructions issued for each FMA, and the share of the tensor cores' peak that ldmatrix can feed.
 constexpr double fma_overhead = 1.35;
 constexpr double mma_share = 0.2;

@@ -21,7 +21,6 @@ constexpr double tile_overhead = 1500;
 constexpr double piece_overhead = 1000;
 constexpr double shared_bytes_per_clock = 128;
 constexpr double l2_bytes_per_clock = 32;
-constexpr double launch_seconds = 2e-6;
 
 /// Clocks that the SM's load units spend on one of a side's stages.
 double loading_clocks(const Side& side) {

@@ -14,7 +14,7 @@ KUKRI_ON_EACH_DEVICE(TmaModes);
 
 // The values are: a form, the bytes, whether to multicast, five coordinates and three offsets. Block 1
 // reports what it received.
-constexpr const char* body = R"(
+constexpr const char* tma_body = R"(
   Mbarrier* full = reinterpret_cast<Mbarrier*>(shared + 4096);
   if (t == 0) mbarrier_init(full, 1);
   fence_mbarrier_init();
@@ -55,7 +55,7 @@ constexpr int bulk = 0, tiled = 1;
 Probe loading(std::vector<int> values, const std::optional<device::TensorMapSpec>& map = {}) {
   Words input = counting(8193);
   input.erase(input.begin());
-  return {.body = body,
+  return {.body = tma_body,
           .launch = {.grid = {2, 1, 1}, .threads = 32, .cluster = 2, .shared_bytes = 4104},
           .output_words = values[1] / 4,
           .input = input,
@@ -72,7 +72,7 @@ device::TensorMapSpec packed_words(const std::vector<int>& extents) {
   return map;
 }
 
-TEST(TmaModeForms, Assemble) { EXPECT_THAT(assemble(body), HasSubstr(" 0 bytes spill stores")); }
+TEST(TmaModeForms, Assemble) { EXPECT_THAT(assemble(tma_body), HasSubstr(" 0 bytes spill stores")); }
 
 TEST_P(TmaModes, BulkLoadsCopyARun) {
   for (const int multicast : {0, 1}) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <functional>
 #include <kukri/kukri.hpp>
+#include <limits>
 #include <random>
 #include <utility>
 
@@ -15,6 +16,9 @@
 #include "support/device_under_test.hpp"
 
 namespace kukri::test {
+
+inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+inline const Config small{.tile = Tile{64, 64}, .consumers = Consumers::cooperative};
 
 using Filler = std::function<double(int64_t batch, int64_t row, int64_t column)>;
 

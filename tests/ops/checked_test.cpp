@@ -12,8 +12,6 @@ using enum DType;
 using enum Order;
 using enum Consumers;
 
-constexpr int m = 136, n = 152, k = 200;
-
 /// How every matrix of a call lies, which decides its loaders and nodes.
 enum class Storage : uint8_t { aligned, shifted, spaced };
 
@@ -80,6 +78,7 @@ class Checked : public ::testing::TestWithParam<Sample> {
 };
 
 TEST_P(Checked, EveryScheduleIsFreeOfFaults) {
+  constexpr int m = 136, n = 152, k = 200;
   const auto a = matrix(bf16, m, k).fill(small_integers(1));
   const auto b = matrix(bf16, k, n).fill(small_integers(2));
   const auto c = matrix(f16, m, n).fill(small_integers(3));
@@ -119,6 +118,7 @@ TEST_P(Checked, EveryScheduleIsFreeOfFaults) {
 
 /// With no node that needs the whole team, the blocks of a cluster share out the finishing of a split tile.
 TEST_P(Checked, SoAreTwoBsAndGroups) {
+  constexpr int m = 136, n = 152, k = 200;
   const auto a = matrix(bf16, m, k).fill(small_integers(1));
   const auto b0 = matrix(bf16, k, n).fill(small_integers(2));
   const auto b1 = matrix(bf16, k, n).fill(small_integers(3));

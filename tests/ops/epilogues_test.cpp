@@ -13,10 +13,8 @@ using enum DType;
 using enum Order;
 using enum Consumers;
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 constexpr double inf = std::numeric_limits<double>::infinity();
-const Config small{.tile = Tile{64, 64}, .consumers = cooperative};
-const Config by_warps{.tile = Tile{32, 32, 16}, .consumers = warp};
+const Config by_large_warps{.tile = Tile{32, 32, 16}, .consumers = warp};
 
 /// Cooperative, ping-pong, transposed, and by single warps.
 class Paths : public ::testing::TestWithParam<Config> {
@@ -29,7 +27,8 @@ class Paths : public ::testing::TestWithParam<Config> {
 INSTANTIATE_TEST_SUITE_P(Epilogues, Paths,
                          ::testing::Values(Config{.tile = Tile{128, 64}, .consumers = cooperative},
                                            Config{.tile = Tile{128, 48}, .consumers = ping_pong},
-                                           Config{.tile = Tile{16, 64}, .consumers = cooperative}, by_warps),
+                                           Config{.tile = Tile{16, 64}, .consumers = cooperative},
+                                           by_large_warps),
                          [](const auto& info) { return std::to_string(info.index); });
 
 TEST_P(Paths, OperandsOfEveryKind) {

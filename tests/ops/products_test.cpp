@@ -8,9 +8,6 @@ using enum DType;
 using enum Order;
 using enum Consumers;
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-const Config small{.tile = Tile{64, 64}, .consumers = cooperative};
-
 TEST(Products, OnesWithDepth256Give256) {
   const auto a = TestArray(bf16, {128, 256}).fill(constant(1));
   const auto b = TestArray(bf16, {256, 128}, column_major).fill(constant(1));

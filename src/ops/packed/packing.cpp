@@ -102,7 +102,7 @@ void find_tensor_scales(const Workplace& workplace, const View& groups,
                            .extents = packing_extents(columns.shape),
                            .run = most_extent,
                            .to = reinterpret_cast<float*>(contents.at(contents.tensor_scale_offset())),
-                           .divisor = 6 * quantized_limit<e4m3>,
+                           .divisor = 6 * quantized_limit<kukri::e4m3>,
                            .least = 0x1p-126F},
                 contents.matrices());
 }
