@@ -1,7 +1,7 @@
 # make demo   build the program, and run a verified product (on the GPU if there is one)
 # make test   build everything, and run the C++ and Python tests
 # make lint   check formatting, lint, and check Python's types
-# make nvcc   compile the examples of kernels built ahead of time
+# make nvcc   compile the example kernels with nvcc
 # make packages   check that the CMake package and the wheel work outside the checkout
 # make sanitize   run the C++ tests under ASan and UBSan, then those with threads under TSan
 # make fuzz   fuzz each parser for FUZZ_SECONDS, with clang's libFuzzer
@@ -40,19 +40,19 @@ build-all: configure-all
 test: test-cpp test-python
 
 test-cpp: build-all
-	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --progress
+	nice ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure --progress
 
 test-python: build-all
 	PYTHONPATH="$(abspath $(BUILD))/python" KUKRI_PROGRAM=$(BUILD)/kukri "$(VENV)/bin/python" -m pytest -q tests
 
 lint: configure-all
-	scripts/lint.sh $(BUILD) $(JOBS)
+	nice scripts/lint.sh $(BUILD) $(JOBS)
 
 nvcc:
 	@scripts/setup.sh nvcc
 	mkdir -p $(BUILD)/nvcc
-	for example in examples/*.cu; do \
-	  nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
+	for example in examples/*.cu examples/tutorial/*.cu; do \
+	  nvcc -std=c++20 -Werror all-warnings -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
 	    -o $(BUILD)/nvcc/$$(basename $$example .cu).o || exit; \
 	done
 	nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm80.o

@@ -39,6 +39,9 @@ foreach(folder IN LISTS test_folders)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 endforeach()
 
+# Its tests include the examples, which give one macro different values.
+set_target_properties(toolkit_tests PROPERTIES UNITY_BUILD OFF)
+
 # Only `make fuzz` builds these, for they need clang.
 file(GLOB fuzz_targets CONFIGURE_DEPENDS tests/fuzz/*_fuzz.cpp)
 add_custom_target(fuzzers)

@@ -18,11 +18,6 @@
 namespace kukri {
 namespace {
 
-struct Loaded {
-  const device::Kernel* kernel;
-  Signature signature;
-};
-
 bool is_word_letter(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }
 
 void require_identifier(std::string_view what, const std::string& text) {
@@ -62,6 +57,11 @@ ops::Placement place(const std::vector<Argument>& arguments, const std::string& 
 }  // namespace
 
 struct Kernel::State {
+  struct Loaded {
+    const device::Kernel* kernel;
+    Signature signature;
+  };
+
   jit::Source source;
   std::mutex mutex;
   std::map<device::Device*, Loaded> by_device;

@@ -1,10 +1,6 @@
-// Typical mistakes fail to compile, with their numbers in the first lines. The examples pass nvcc.
+// Typical mistakes fail to compile, with their numbers in the first lines.
 #include <gmock/gmock.h>
 
-#include <filesystem>
-
-#include "base/environment.hpp"
-#include "base/process.hpp"
 #include "jit/compile.hpp"
 #include "support/scoped.hpp"
 #include "toolkit/support.hpp"
@@ -103,21 +99,5 @@ INSTANTIATE_TEST_SUITE_P(Compilers, Misuses, testing::Bool(),
                          [](const auto& info) { return info.param ? "host" : "nvrtc"; });
 
 // Only a whole `nvcc -c` compiles a kernel's host stub.
-TEST(Nvcc, CompilesEveryExample) {
-  const auto nvcc = base::find_program("nvcc");
-  if (!nvcc) GTEST_SKIP() << "nvcc is not on PATH";
-  const std::filesystem::path root = KUKRI_SOURCE_DIR;
-  const base::TemporaryDirectory folder;
-  for (const auto& file : std::filesystem::recursive_directory_iterator(root / "examples")) {
-    if (file.path().extension() != ".cu") continue;
-    const base::ProcessResult result =
-        base::run_process({*nvcc, "-std=c++20", "-gencode=arch=compute_90a,code=sm_90a", "-I",
-                           root / "include", "-c", file.path()},
-                          folder.path());
-    EXPECT_TRUE(result.succeeded) << file.path();
-    EXPECT_EQ(result.output, "");
-  }
-}
-
 }  // namespace
 }  // namespace kukri::test
