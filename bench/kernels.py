@@ -36,7 +36,7 @@ class Row:
 
 
 class _Sets(Workload):
-    """Arrays other than a bf16 product's, for the same rotation."""
+    """Arrays other than a product's, for the same rotation."""
 
     def __init__(self, sets: Sequence[Arrays]) -> None:
         self.sets = list(sets)
@@ -79,12 +79,9 @@ def _checked(entries: dict[str, Contender], arrays: Arrays) -> dict[str, Contend
 
 
 def _products(text: str, dtype: torch.dtype, ours: dict[str, Contender], settings: Settings) -> Iterator[Row]:
-    case = Case.parse("large", text)
+    case = Case.parse("fp32" if dtype == torch.float32 else "large", text)
     workload = Workload(case, Pool("cuda"), settings.max_calls)
     if dtype == torch.float32:
-        workload = _Sets(
-            [Arrays(x.a.float(), x.b.float(), (), (x.out[0].float(),)) for x in workload.sets[:2]]
-        )
         settings = dataclasses.replace(settings, rounds=min(settings.rounds, _SLOW_ROUNDS))
     peer = "torch.mm" if dtype == torch.float32 else "cuBLASLt"
     entries = _checked(ours | contenders.variants(peer, workload, settings), workload.sets[0])

@@ -79,6 +79,14 @@ bool gains_by_splitting(const Problem& problem, const device::Spec& device, cons
          !problem.grouping && problem.k >= least_split_depth;
 }
 
+/// On small and thin products SGEMM adds several short chains, and so errs less than one chain of FMAs.
+/// Doubles err less than either, and cost nothing where their tensor cores keep up with FMA.
+bool gains_by_widening(const Problem& problem, const device::Spec& device, int generation) {
+  const Rates& rates = rates_of(device);
+  return problem.a_type() == DType::f32 && !problem.precision && generation >= 80 &&
+         rates.tensor64 >= rates.fma32 && !problem.convolution && !problem.decoding.scales_blocks();
+}
+
 }  // namespace
 
 std::string_view name_of(Atom atom) {
@@ -89,7 +97,8 @@ std::string_view name_of(Atom atom) {
 Instructions instructions_for(const Problem& problem, const device::Spec& device, const Config& config) {
   const int generation = generation_for(device, config);
   const bool splits = gains_by_splitting(problem, device, config, generation);
-  Atom atom = splits ? ampere : patch_atom_for(problem, generation);
+  const bool widens = gains_by_widening(problem, device, generation);
+  Atom atom = splits ? ampere : widens ? fp64 : patch_atom_for(problem, generation);
   const bool real_tf32 = atom == tf32 && problem.a_type() == DType::f32;
   if (generation == 90 && (atom == ampere || atom == integer || real_tf32)) atom = wgmma;
   if (atom != wgmma &&
@@ -99,11 +108,12 @@ Instructions instructions_for(const Problem& problem, const device::Spec& device
         "consumers are cooperative or warp, and the cluster is 1x1x1.",
         to_string(config), name_of(problem.arrays[0].type), generation);
   }
-  return {.atom = atom, .copies_async = generation >= 80, .splits = splits};
+  return {.atom = atom, .copies_async = generation >= 80, .splits = splits, .widens = widens};
 }
 
 Instructions in_place(const Problem& problem, const Instructions& best) {
-  return best.atom == wgmma || best.splits ? Instructions{patch_atom_for(problem, 80)} : best;
+  if (best.atom != wgmma && !best.splits) return best;
+  return {.atom = best.widens ? fp64 : patch_atom_for(problem, 80), .widens = best.widens};
 }
 
 bool converts_weights(const Problem& problem) {

@@ -16,7 +16,9 @@ struct Instructions {
   Atom atom = Atom::wgmma;
   bool copies_async = true;
   bool splits = false;  ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
+  bool widens = false;  ///< Floats that are not split are summed as doubles, by the fp64 atom.
 
+  bool sums_doubles() const { return widens && atom == Atom::fp64; }
   bool operator==(const Instructions&) const = default;
 };
 

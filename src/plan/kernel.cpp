@@ -260,7 +260,7 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
           choice.consumers == Consumers::cooperative && tile.m % 128 == 0 && kernel.specialised() ? 2 : 1,
       .teams = choice.consumers == Consumers::ping_pong ? 2 : 1,
       .batch_rank = problem.batch_rank,
-      .sum_words = kernel.sum_bytes / 4};
+      .sum_words = choice.instructions.sums_doubles() ? 2 : kernel.sum_bytes / 4};
   kernel.block.step_registers = step_registers(problem, kernel);
   kernel.epilogue = {.rows = tile.m,
                      .columns = tile.n,

@@ -51,6 +51,7 @@ DType atom_input(const Problem& problem, Atom atom) {
 /// Beside wgmma, single warps use the multistage kernel's.
 std::string patch_atom(const Problem& problem, const Kernel& kernel) {
   if (kernel.instructions.splits) return format("SplitPatch<{}>", device_type(problem.a_type()));
+  if (kernel.instructions.sums_doubles()) return "WideningPatch";
   constexpr std::array atoms{
       "",          "FmaPatch<{0}, {2}>", "VoltaPatch<{1}, {2}>",  "TuringPatch", "AmperePatch<{0}>",
       "Tf32Patch", "Fp64Patch",          "IntegerPatch<{3}, {4}>"};
@@ -84,7 +85,13 @@ std::string feed(const Problem& problem, const Kernel& kernel) {
                 b, kernel.promotes ? 1 : 2);
 }
 
-std::string mainloop(const Problem& problem, const Kernel& kernel) {
+std::string mainloop_before_rounding(const Problem& problem, const Kernel& kernel) {
+  if (kernel.by_warps()) {
+    return format(R"(WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
+                                              .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>)",
+                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count,
+                  problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
+  }
   if (kernel.multistage())
     return format("MultistageMainloop<{}, shape, {}>", patch_atom(problem, kernel),
                   block_scales(problem, kernel));
@@ -92,6 +99,12 @@ std::string mainloop(const Problem& problem, const Kernel& kernel) {
                 kernel.promotes ? format("PromotingStep<{}, {}, shape, {}>", feed(problem, kernel),
                                          device_type(problem.sum_type()), block_scales(problem, kernel))
                                 : format("DirectStep<{}, shape>", feed(problem, kernel)));
+}
+
+std::string mainloop(const Problem& problem, const Kernel& kernel) {
+  if (kernel.direct) return direct_mainloop(problem, device_type(problem.a_type()));
+  const std::string text = mainloop_before_rounding(problem, kernel);
+  return kernel.instructions.sums_doubles() ? format("RoundingMainloop<{}>", text) : text;
 }
 
 std::string loader(const Problem& problem, const Kernel& kernel, char name, const Side& side, int map) {
@@ -134,15 +147,8 @@ std::string mainloop_includes(const Problem& problem, const Kernel& kernel) {
 
 std::string mainloop_parts(const Problem& problem, const Kernel& kernel) {
   const BlockShape& block = kernel.block;
-  if (kernel.direct)
-    return format("  using Mainloop = {};\n", direct_mainloop(problem, device_type(problem.a_type())));
-  if (kernel.by_warps()) {
-    return format(R"(  using Mainloop = WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
-                                              .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>;
-)",
-                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count,
-                  problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
-  }
+  if (kernel.direct || kernel.by_warps())
+    return format("  using Mainloop = {};\n", mainloop(problem, kernel));
   return format(R"(  static constexpr BlockShape shape{{.a = {}, .b = {},
       .team_warpgroups = {}, .teams = {}, .batch_rank = {}, .sum_words = {}, .step_registers = {}}};
   using LoaderA = {};

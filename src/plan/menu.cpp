@@ -160,7 +160,12 @@ std::vector<Kernel> kernels_with(const Problem& problem, const Config& config, I
       if (aligned) break;
     }
   }
-  return kernels.empty() ? crowded : kernels;
+  if (kernels.empty()) kernels = std::move(crowded);
+  // A tile that the caller or the epilogue asks for may have room for floats alone.
+  const bool lacks_tile = config.tile || config.consumers == warp
+                              ? kernels.empty()
+                              : std::ranges::all_of(kernels, &Kernel::by_warps);
+  return with.sums_doubles() && lacks_tile ? kernels_with(problem, config, {Atom::fma}, fault) : kernels;
 }
 
 }  // namespace

@@ -37,12 +37,13 @@ std::string each_plan(const Problem& problem, const device::Spec& device, const 
 }
 
 /// One kernel serves every M, so that a server's few stay few.
-std::shared_ptr<const Plan> fallback_for(Problem problem, const device::Spec& device, const Config& config) {
-  problem.precision = Precision::fma;
+std::shared_ptr<const Plan> fallback_for(const Problem& problem, const device::Spec& device,
+                                         const Config& config) {
   // A first call waits for its compile, which grows with the sums.
   const int columns = is_complex_type(problem.a_type()) ? 64 / problem.b_count : 128;
   return std::make_shared<const Plan>(choose(
-      problem, device, {.tile = Tile{64, columns, 16}, .max_sms = config.max_sms, .arch = config.arch}));
+      problem, device,
+      {.tile = Tile{64, columns, 16}, .repack = false, .max_sms = config.max_sms, .arch = config.arch}));
 }
 
 }  // namespace
@@ -109,7 +110,7 @@ Config config_of(const Plan& plan, const Config& asked) {
   if (plan.launch.schedule != Schedule::data_parallel) config.split_k = plan.launch.split_k;
   // For floats, it also tells a kernel that splits from one that does not.
   if (kernel.repack || kernel.block.loads_by_threads() || kernel.transposes_floats() ||
-      kernel.instructions.atom == Atom::fma)
+      kernel.instructions.widens || kernel.instructions.atom == Atom::fma)
     config.repack = kernel.repack;
   // To a convolution, false would also forbid the copies that this plan's windows are read from.
   if (!kernel.repack && (kernel.rows.run > 0 || kernel.columns.run > 0)) config.repack = asked.repack;

@@ -175,6 +175,14 @@ TEST(Assembly, WideTypesOnHopper) {
       {square(f32), square(f32, Precision::tf32), square(c64), square(f64), square(c128), fused(f64)}, 1);
 }
 
+TEST(Assembly, FloatsSummedAsDoubles) {
+  const auto product = [](const Axes& a, const Axes& b, const Axes& d) -> Gemm {
+    return {shaped(a, f32), shaped(b, f32), shaped(d, f32)};
+  };
+  expect_clean({product({16, 4096}, {4096, 4096}, {16, 4096}), product({4096, 32}, {32, 4096}, {4096, 4096})},
+               1);
+}
+
 TEST(Assembly, Tf32InEveryOrder) {
   const auto product = [](Order a, Order b) -> Gemm {
     const Axes shape{4096, 4096};

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import kukri
-from bench import cases, contenders, report
+from bench import cases, contenders, kernels, report
 from bench.cases import FAMILIES, Case
 from bench.epilogues import EPILOGUES
 from bench.results import Result, Swept
@@ -102,6 +102,16 @@ def test_the_summary_sets_figures_beside_targets():
         "worst 0.900 (target 0.98: MISSED), 1 below it, regret 2.000 (target 1.03: MISSED)"
     )
     assert "FAILED kukri: wrong" in report.row(results[2])
+
+
+def test_the_tutorials_float_steps_are_checked_beside_their_peer(monkeypatch):
+    monkeypatch.setattr(kernels, "Pool", lambda _: Pool(DEVICE))
+    monkeypatch.setattr(kernels, "_race", lambda case, flops, workload, entries, *_: list(entries))
+    name = next(name for name, step in kernels.gemm.STEPS.items() if step.dtype == torch.float32)
+    entered = kernels._products(
+        "128x128x32", torch.float32, {name: kernels._step(name)}, Settings(max_calls=2)
+    )
+    assert list(entered) == [name, "torch.mm"]
 
 
 @pytest.mark.gpu

@@ -50,19 +50,49 @@ def test_split_sums_are_as_good_as_floats(config, k):
     assert error(kukri.matmul(a.abs(), b.abs(), config=config), a.abs(), b.abs()) < 2**-21
 
 
+@pytest.mark.parametrize(
+    ("shape", "config"),
+    [
+        ((96, 96, 16), None),
+        ((96, 96, 256), None),
+        ((1, 200, 1000), kukri.Config(schedule="data_parallel")),
+        ((33, 35, 301), kukri.Config(tile=(16, 16, 16))),
+        ((96, 96, 256), kukri.Config(arch="sm80", batch_invariant=True)),
+    ],
+)
+@pytest.mark.parametrize("order", ["rows", "columns"])
+def test_small_float_products_are_rounded_once(shape, config, order):
+    """SGEMM slices K for these, and one chain of FMAs would err up to four times as much as it does."""
+    m, n, k = shape
+    a, b = normal(m, k).abs(), normal(k, n).abs()
+    if order == "columns":
+        a, b = a.mT.contiguous().mT, b.mT.contiguous().mT
+    config = dataclasses.replace(config or kukri.Config(), split_k=1, repack=False)
+    assert_equal(kukri.matmul(a, b, config=config), (a.double() @ b.double()).float())
+
+
+def test_a_tile_too_large_for_doubles_takes_fma():
+    a, b = integers(130, 40, dtype=torch.float32), integers(40, 136, dtype=torch.float32)
+    config = kukri.Config(tile=(128, 128, 16))
+    assert "_fma" in kukri.explain(a, b, config=config).candidates[0].kernel
+    assert_equal(kukri.matmul(a, b, config=config), a.double() @ b.double())
+
+
+@pytest.mark.parametrize("config", [SPLIT, None])
 @pytest.mark.parametrize("extreme", [1.0, 1e-44, 1e-39, 2**-70, 3.4028234e38])
-def test_the_identity_returns_a_exactly(extreme):
+def test_the_identity_returns_a_exactly(extreme, config):
     a = normal(70, 72)
     a[3, 5] = extreme
-    assert_equal(kukri.matmul(a, torch.eye(72, device=DEVICE), config=SPLIT), a)
+    assert_equal(kukri.matmul(a, torch.eye(72, device=DEVICE), config=config), a)
 
 
-def test_special_values_land_where_ieee_puts_them():
+@pytest.mark.parametrize("config", [SPLIT, None])
+def test_special_values_land_where_ieee_puts_them(config):
     a, b = torch.ones(70, 64, device=DEVICE), torch.ones(64, 72, device=DEVICE)
     a[0, 0], a[1, 1], a[2, 2], a[3, 3], a[3, 4] = math.inf, -math.inf, math.nan, math.inf, -math.inf
     b[0, 7] = 0
     expected = (a[:, :, None].double() * b[None].double()).sum(1)
-    assert_equal(kukri.matmul(a, b, config=SPLIT), expected)
+    assert_equal(kukri.matmul(a, b, config=config), expected)
 
 
 @pytest.mark.parametrize("extreme", [1.0, 2.0**-100])

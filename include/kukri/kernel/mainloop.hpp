@@ -48,10 +48,25 @@ struct TeamSums {
   }
 
   /// The values of the patch at `column`, for one of the products.
-  KUKRI_DEVICE static const Sum* patch(const Sums& sums, int part, int row_block, int column) {
+  template <class AnySums>
+  KUKRI_DEVICE static const auto* patch(const AnySums& sums, int part, int row_block, int column) {
     const bool in_a = shape.a.format.parts > 1;
     return &sums.blocks[row_block + (in_a ? part * row_blocks : 0)]
                 .values[(column + (in_a ? 0 : part * columns)) / 2];
+  }
+};
+
+/// For floats that `Wide` sums as doubles. Each sum is rounded once, at the end of its range of K.
+template <class Wide>
+struct RoundingMainloop : Wide {
+  using Sums = ThreadSums<float, Wide::Sums::count, Wide::Sums::size / Wide::Sums::count>;
+
+  template <class... Rest>
+  KUKRI_DEVICE static void run(Sums& sums, Rest&&... rest) {
+    typename Wide::Sums wide;
+    Wide::run(wide, rest...);
+    KUKRI_UNROLL
+    for (int i = 0; i < Sums::size; ++i) sums[i] = static_cast<float>(wide[i]);
   }
 };
 

@@ -19,7 +19,8 @@ struct WarpMainloop {
 
   KUKRI_DEVICE static int first_row(int /*warp*/) { return 0; }
 
-  KUKRI_DEVICE static const auto* patch(const Sums& sums, int part, int row_block, int column) {
+  template <class AnySums>
+  KUKRI_DEVICE static const auto* patch(const AnySums& sums, int part, int row_block, int column) {
     return &sums.blocks[part * row_blocks + row_block].values[column / 2];
   }
 

@@ -43,6 +43,11 @@ struct ConvertingPatch : Atom {
   }
 };
 
+/// Floats on the tensor cores for doubles, which take them at the places where ldmatrix leaves them.
+struct WideningPatch : ConvertingPatch<Fp64Patch, float, float> {
+  static constexpr int matrix_element_bytes = sizeof(float);
+};
+
 /// Four real products.
 template <class Atom, bool conjugates_a, bool conjugates_b>
 struct ComplexPatch : Atom {
