@@ -1,6 +1,6 @@
 """fp32 errors beside cuBLAS SGEMM's, as a Markdown table: python -m bench.accuracy
 
-Without a GPU, the emulator runs the kernels, and the peer is one chain of FMAs, as SGEMM's is.
+Without a GPU, the emulator runs the kernels, and the peer is one chain of FMAs, as SGEMM's is when large.
 """
 
 from __future__ import annotations
@@ -60,9 +60,8 @@ def compare(kind: str, size: int, k: int) -> tuple[str, bool]:
         splits = "_split" in kukri.explain(*large, device="H100").candidates[0].kernel
         chain = kukri.Config(schedule="data_parallel", tile=(64, 64, 16), precision="fma")
         split = kukri.Config(schedule="data_parallel", tile=(64, 64), repack=True)
-        results = [
-            kukri.matmul(a, b, config=x, device="emulator") for x in (split if splits else chain, chain)
-        ]
+        ours = split if splits else kukri.Config(schedule="data_parallel", repack=False)
+        results = [kukri.matmul(a, b, config=x, device="emulator") for x in (ours, chain)]
     pairs = list(zip(*errors(a, b, results), strict=True))
     text = ", ".join(f"{ours * 2**24:.2f} / {theirs * 2**24:.2f}" for ours, theirs in pairs)
     return text, all(ours <= MOST_RATIO * theirs or ours < SMALL_ENOUGH for ours, theirs in pairs)

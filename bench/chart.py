@@ -41,7 +41,7 @@ def draw(records: Sequence[dict[str, Any]], path: Path) -> None:
     axes.set_yticks(range(len(labels)), labels)
     axes.invert_yaxis()
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_locator(LogLocator(2, (1, 1.25, 1.5)))
+    axes.xaxis.set_major_locator(LogLocator(2, (1, 1.5)))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FormatStrFormatter("%.3g"))
     axes.set_xlabel("The peer's time over Kukri's. Above 1, Kukri is faster.")
