@@ -87,6 +87,7 @@ add_custom_command(OUTPUT embedded_headers.cpp
           -DOUTPUT=embedded_headers.cpp -P ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake
   DEPENDS ${device_headers} cmake/embed_headers.cmake VERBATIM)
 target_sources(kukri_jit PRIVATE ${PROJECT_BINARY_DIR}/embedded_headers.cpp)
+set_source_files_properties(${PROJECT_BINARY_DIR}/embedded_headers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(kukri_jit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 if(NVTX_INCLUDE_DIR)
   set_source_files_properties(src/base/trace.cpp PROPERTIES COMPILE_DEFINITIONS KUKRI_NVTX
