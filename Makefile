@@ -48,12 +48,13 @@ test-python: build-all
 lint: configure-all
 	nice scripts/lint.sh $(BUILD) $(JOBS)
 
+# Only a whole `nvcc -c` compiles a kernel's host stub. Any output fails: ptxas reports a serialised wgmma as "info".
 nvcc:
 	@scripts/setup.sh nvcc
 	mkdir -p $(BUILD)/nvcc
 	for example in examples/*.cu examples/tutorial/*.cu; do \
-	  nvcc -std=c++20 -Werror all-warnings -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
-	    -o $(BUILD)/nvcc/$$(basename $$example .cu).o || exit; \
+	  said=$$(nvcc -std=c++20 -gencode arch=compute_90a,code=sm_90a -Iinclude -c $$example \
+	    -o $(BUILD)/nvcc/$$(basename $$example .cu).o 2>&1) && [ -z "$$said" ] || { echo "$$example: $$said"; exit 1; }; \
 	done
 	nvcc -std=c++20 -arch=sm_80 -DGENERATION=80 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm80.o
 	nvcc -std=c++20 -arch=sm_75 -DGENERATION=75 -Iinclude -c examples/gather_gemm.cu -o $(BUILD)/nvcc/sm75.o

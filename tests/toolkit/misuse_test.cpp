@@ -98,6 +98,5 @@ TEST_P(Misuses, ShowTheirReasonAndNumbersFirst) {
 INSTANTIATE_TEST_SUITE_P(Compilers, Misuses, testing::Bool(),
                          [](const auto& info) { return info.param ? "host" : "nvrtc"; });
 
-// Only a whole `nvcc -c` compiles a kernel's host stub.
 }  // namespace
 }  // namespace kukri::test
