@@ -79,8 +79,8 @@ bool gains_by_splitting(const Problem& problem, const device::Spec& device, cons
          !problem.grouping && problem.k >= least_split_depth;
 }
 
-/// On small and thin products SGEMM adds several short chains, and so errs less than one chain of FMAs.
-/// Doubles err less than either, and cost nothing where their tensor cores keep up with FMA.
+/// On small products SGEMM errs less than one chain of FMAs. Doubles err less than either, and on some GPUs
+/// their tensor cores have FMA's peak rate.
 bool gains_by_widening(const Problem& problem, const device::Spec& device, int generation) {
   const Rates& rates = rates_of(device);
   return problem.a_type() == DType::f32 && !problem.precision && generation >= 80 &&

@@ -19,6 +19,8 @@ struct Instructions {
   bool widens = false;  ///< Floats that are not split are summed as doubles, by the fp64 atom.
 
   bool sums_doubles() const { return widens && atom == Atom::fp64; }
+  /// Whether the kernel splits floats, or is of a kind that can run in place of one that does.
+  bool splits_or_stands_in() const { return splits || widens || atom == Atom::fma; }
   bool operator==(const Instructions&) const = default;
 };
 

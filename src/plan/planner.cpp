@@ -110,7 +110,7 @@ Config config_of(const Plan& plan, const Config& asked) {
   if (plan.launch.schedule != Schedule::data_parallel) config.split_k = plan.launch.split_k;
   // For floats, it also tells a kernel that splits from one that does not.
   if (kernel.repack || kernel.block.loads_by_threads() || kernel.transposes_floats() ||
-      kernel.instructions.widens || kernel.instructions.atom == Atom::fma)
+      kernel.instructions.splits_or_stands_in())
     config.repack = kernel.repack;
   // To a convolution, false would also forbid the copies that this plan's windows are read from.
   if (!kernel.repack && (kernel.rows.run > 0 || kernel.columns.run > 0)) config.repack = asked.repack;

@@ -252,9 +252,8 @@ jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   include(problem.has(store), "stores");
   if (problem.convolution) includes += convolution_includes(problem, kernel);
   const auto [last_parameter, arguments] = arguments_of(problem);
-  return {
-      name,
-      format(R"({}{}namespace kukri::generated {{
+  return {name,
+          format(R"({}{}namespace kukri::generated {{
 {}
 struct Parts {{
 {}  using Scheduler = {};
@@ -269,17 +268,15 @@ extern "C" KUKRI_KERNEL({}, {}) {}(
   {}{};
 }}
 )",
-             includes, user_functions(problem), graph(problem, kernel), mainloop_parts(problem, kernel),
-             problem.convolution ? convolution_scheduler(problem, kernel)
-             : problem.grouping  ? group_scheduler(problem, kernel)
-                                 : "TileScheduler",
-             kernel.threads(), kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(),
-             problem.numbers, last_parameter, arguments,
-             kernel.instructions.splits || kernel.instructions.widens || kernel.instructions.atom == Atom::fma
-                 ? "if (launch.gate.closed()) return;\n  "
-                 : "",
-             kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
-                                  : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
+                 includes, user_functions(problem), graph(problem, kernel), mainloop_parts(problem, kernel),
+                 problem.convolution ? convolution_scheduler(problem, kernel)
+                 : problem.grouping  ? group_scheduler(problem, kernel)
+                                     : "TileScheduler",
+                 kernel.threads(), kernel.blocks_per_sm(), name, kernel.maps, problem.arrays.size(),
+                 problem.numbers, last_parameter, arguments,
+                 kernel.instructions.splits_or_stands_in() ? "if (launch.gate.closed()) return;\n  " : "",
+                 kernel.specialised() ? "GemmKernel<generated::Parts>(launch, arguments).run()"
+                                      : format("run_{}<generated::Parts>(launch, arguments)", skeleton))};
 }
 
 jit::Source repack_source(const Problem& problem, const Kernel& kernel) {
