@@ -86,47 +86,56 @@ KUKRI_DEVICE bool any_named(int id, int threads, bool vote) {
   return any != 0;
 }
 
-/// The value that `lane` passes. The whole warp calls it.
-template <class T>
-KUKRI_DEVICE T shuffle(T value, int lane) {
+namespace detail {
+
+template <class T, class Move>
+KUKRI_DEVICE T move_words(T value, Move move) {
   static_assert(sizeof(T) % 4 == 0, "a shuffle moves whole 32-bit words");
   auto words = bit_cast<Array<uint32_t, sizeof(T) / 4>>(value);
   KUKRI_UNROLL
-  for (int i = 0; i < words.size; ++i) {
-#ifdef __CUDACC__
-    words[i] = __shfl_sync(0xffffffff, words[i], lane);
-#else
-    words[i] = emulator->shuffle(words[i], lane);
-#endif
-  }
+  for (int i = 0; i < words.size; ++i) words[i] = move(words[i]);
   return bit_cast<T>(words);
+}
+
+}  // namespace detail
+
+/// The value that `lane` passes, where all lanes name the same one. The whole warp calls it.
+template <class T>
+KUKRI_DEVICE T broadcast(T value, int lane) {
+#ifdef __CUDACC__
+  return detail::move_words(value, [&](uint32_t word) { return __shfl_sync(0xffffffff, word, lane); });
+#else
+  return detail::move_words(value, [&](uint32_t word) { return emulator->shuffle(word, lane); });
+#endif
 }
 
 /// The value that lane `lane_index() ^ mask` passes. The whole warp calls it.
 template <class T>
 KUKRI_DEVICE T shuffle_xor(T value, int mask) {
-  static_assert(sizeof(T) % 4 == 0, "a shuffle moves whole 32-bit words");
-  auto words = bit_cast<Array<uint32_t, sizeof(T) / 4>>(value);
-  KUKRI_UNROLL
-  for (int i = 0; i < words.size; ++i) {
 #ifdef __CUDACC__
-    words[i] = __shfl_xor_sync(0xffffffff, words[i], mask);
+  return detail::move_words(value, [&](uint32_t word) { return __shfl_xor_sync(0xffffffff, word, mask); });
 #else
-    words[i] = emulator->shuffle(words[i], lane_index() ^ mask);
+  return broadcast(value, lane_index() ^ mask);
 #endif
-  }
-  return bit_cast<T>(words);
 }
 
-/// The whole warp calls it: the shuffle tells the compiler that every lane has the same value, so that
+/// The value that `lane` passes. The whole warp calls it. One shfl.idx whose lanes differ would make ptxas
+/// distrust all of the kernel's broadcasts, and so give up its uniform registers.
+template <class T>
+KUKRI_DEVICE T shuffle(T value, int lane) {
+  return shuffle_xor(value, lane ^ lane_index());
+}
+
+/// The whole warp calls it: the broadcast tells the compiler that every lane has the same value, so that
 /// what follows from it can live in uniform registers.
-KUKRI_DEVICE int warp_index() { return shuffle(thread_index() >> 5, 0); }
+KUKRI_DEVICE int warp_index() { return broadcast(thread_index() >> 5, 0); }
 
 /// dynamic_shared, for loops. Its address holds the block's rank, which ptxas would read again on every turn.
 /// The whole warp calls it.
 KUKRI_DEVICE unsigned char* held_dynamic_shared() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  return static_cast<unsigned char*>(__cvta_shared_to_generic(shuffle(shared_address(dynamic_shared()), 0)));
+  return static_cast<unsigned char*>(
+      __cvta_shared_to_generic(broadcast(shared_address(dynamic_shared()), 0)));
 #else
   return dynamic_shared();
 #endif

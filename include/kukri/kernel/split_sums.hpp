@@ -136,9 +136,9 @@ KUKRI_DEVICE bool sum_across_grid(Sums& sums, const TileSchedule& schedule, Clus
     last = team.any(last);
   } else {
     arch::sync_warp();
-    last = arch::shuffle(int{last}, 0) != 0;
   }
-  if (!last) return false;
+  // After a vote too, so that ptxas knows that the lanes agree.
+  if (arch::broadcast(int{last}, 0) == 0) return false;
 
   // Addition commutes, so either of the first two pieces can start from its own registers.
   const bool keeps_own = work.piece < 2;

@@ -85,7 +85,7 @@ class TiledMma {
   /// Whole warps construct it, each thread with its number among the `threads`.
   KUKRI_DEVICE explicit TiledMma(int thread = arch::thread_index()) : thread_(thread) {
     // Descriptors live in uniform registers, and the shuffle shows the compiler that they may.
-    if constexpr (Atom::fetch == Fetch::descriptors) atom_ = arch::shuffle(thread / atom_threads, 0);
+    if constexpr (Atom::fetch == Fetch::descriptors) atom_ = arch::broadcast(thread / atom_threads, 0);
   }
 
   /// This thread's elements of a tile of D, in the order of its Sums.

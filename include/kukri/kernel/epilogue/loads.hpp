@@ -1,10 +1,14 @@
 // The nodes that bring operands into an epilogue. `load<Value>` gives a visit's values. What lies outside the
-// matrix comes back as zero, and reaches no output.
+// matrix comes back as zero or as its edge, and reaches no output.
 #pragma once
 
 #include "kukri/kernel/epilogue/staging.hpp"
 
 namespace kukri {
+
+/// Reading at the edge spares a branch, after which ptxas may no longer trust that a warp is whole. A group
+/// may be empty, and its array never is.
+KUKRI_DEVICE int nearest(int index, int extent) { return lesser(index, greater(extent - 1, 0)); }
 
 /// Each element's row or column.
 template <EpilogueShape shape, bool of_rows>
@@ -28,7 +32,7 @@ class RowValues : public Node<shape, slot> {
     const auto matrix = this->template matrix<T>(site);
     KUKRI_UNROLL
     for (int i = 0; i < held_.size; ++i)
-      held_[i] = matrix.read(this->row_of(site, i / 2, Patch<>::value_at(i % 2, 0)), 0);
+      held_[i] = matrix(nearest(this->row_of(site, i / 2, Patch<>::value_at(i % 2, 0)), site.rows()), 0);
   }
 
   template <class Value>
@@ -54,7 +58,8 @@ class ColumnValues : public Node<shape, slot> {
     KUKRI_UNROLL
     for (int i = 0; i < held_.size; ++i) {
       const int column = site.column + 64 * i + 2 * arch::lane_index();
-      held_[i] = {convert<Held>(matrix.read(0, column)), convert<Held>(matrix.read(0, column + 1))};
+      held_[i] = {convert<Held>(matrix(0, nearest(column, site.columns()))),
+                  convert<Held>(matrix(0, nearest(column + 1, site.columns())))};
     }
   }
 

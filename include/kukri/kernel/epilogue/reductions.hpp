@@ -16,6 +16,13 @@ KUKRI_DEVICE auto merge_lanes(typename Reducer::State state) {
   return state;
 }
 
+/// A lane with `bit` set ends with both lanes' `second`, and its partner with both lanes' `first`.
+template <class Reducer, class State>
+KUKRI_DEVICE State trade(State first, State second, int bit) {
+  const bool upper = (arch::lane_index() & bit) != 0;
+  return Reducer::merge(upper ? second : first, arch::shuffle_xor(upper ? first : second, bit));
+}
+
 /// The values that a thread has in one of its two rows.
 template <class T, int N>
 KUKRI_DEVICE Array<T, N / 2> values_in_row(const Array<T, N>& values, int half) {
@@ -95,20 +102,24 @@ class RowReduction : public ReductionNode<Reducer, shape, slot> {
     const Input values = this->without_overhang(site, at, input);
     KUKRI_UNROLL
     for (int half = 0; half < 2; ++half) {
+      // Counted from the thread's first column, indices are constants.
       const auto index = [&](int nth) {
-        return this->column_of(site, at, Patch<shape.span>::value_at(half, nth));
+        return at.column + Patch<shape.span>::column(0, Patch<shape.span>::value_at(half, nth));
       };
       auto& state = states_[half];
-      if (at.column == 0) state = Reducer::of(Reducer::neutral(), index(0));
+      if (at.column == 0) state = Reducer::of(Reducer::neutral(), 0);
       state = Reducer::fold(state, values_in_row(values, half), index);
-      if (at.column + shape.span < shape.columns) continue;
-
-      state = merge_lanes<Reducer, 1, Patch<>::lanes_in_row>(state);
-      const int row = this->row_of(site, at.row_block, Patch<>::value_at(half, 0));
-      if (arch::lane_index() % Patch<>::lanes_in_row == 0 && row < site.rows() && this->inside(site)) {
-        this->partials(site, site.tile_n, this->tiles_n(site), this->frame_rows(site))[row] = state;
-      }
     }
+    if (at.column + shape.span < shape.columns) return;
+    if constexpr (requires { states_[0].index; }) {
+      for (auto& state : states_) state.index += this->column_of(site, {}, 0);
+    }
+    const auto state =
+        merge_lanes<Reducer, 2, Patch<>::lanes_in_row>(trade<Reducer>(states_[0], states_[1], 1));
+    const int lane = arch::lane_index() % Patch<>::lanes_in_row;
+    const int row = this->row_of(site, at.row_block, 0) + lane * Patch<>::row(0, Patch<>::value_at(1, 0));
+    auto* to = this->partials(site, site.tile_n, this->tiles_n(site), this->frame_rows(site)) + row;
+    if (lane < 2 && row < site.rows() && this->inside(site)) *to = state;
   }
 
  private:
@@ -137,9 +148,9 @@ class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
         states[nth] = Reducer::merge(one(0), one(1));
       }
       // Partners keep half of their columns each, so four columns take four shuffles and not twelve.
-      const State low = trade(states[0], states[1], 4);
-      const State high = trade(states[2], states[3], 4);
-      const State state = merge_lanes<Reducer, 16, 32>(trade(low, high, 8));
+      const State low = trade<Reducer>(states[0], states[1], 4);
+      const State high = trade<Reducer>(states[2], states[3], 4);
+      const State state = merge_lanes<Reducer, 16, 32>(trade<Reducer>(low, high, 8));
       if (lane < 16) {
         const int column = at.column + patch + Patch<>::column(lane, Patch<>::value_at(0, lane / 4));
         State& kept = this->template meeting<shape.columns>(site, site.team.warp)[column];
@@ -152,13 +163,6 @@ class ColumnReduction : public ReductionNode<Reducer, shape, slot> {
     State* to =
         this->partials(site, site.tile_m, this->tiles_m(site), this->frame_columns(site)) + site.column;
     this->template meet<shape.columns>(site, to, lesser(site.columns() - site.column, int{shape.columns}));
-  }
-
- private:
-  /// A lane with `bit` set ends with both lanes' `second`, and its partner with both lanes' `first`.
-  KUKRI_DEVICE static State trade(State first, State second, int bit) {
-    const bool upper = (arch::lane_index() & bit) != 0;
-    return Reducer::merge(upper ? second : first, arch::shuffle_xor(upper ? first : second, bit));
   }
 };
 
