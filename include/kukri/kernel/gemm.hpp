@@ -35,17 +35,22 @@ class GemmKernel {
     const int warp = arch::warp_index();
     if (warp < 4) init_barriers(warp);
     if (schedule_.cluster_size() > 1) arch::cluster_arrive_relaxed();
+    // The first tile is found while the other warps set up the barriers.
+    const bool requests = warp >= consumer_warps && warp < consumer_warps + (by_threads ? 4 : 1);
+    Work work{};
+    const bool has_work = requests && find_first(work, warp == consumer_warps);
+    // Orders the initialising of barriers before their use, by this block and by its peers.
+    arch::sync_block();
+    if (schedule_.cluster_size() > 1) arch::cluster_wait();
     if (warp < consumer_warps) {
-      await_barriers();
       if constexpr (moves_registers) arch::raise_registers<Config::shape.consumer_registers()>();
       consume({.index = warp / team_warps, .warps = team_warps, .warp = warp % team_warps});
     } else {
       if constexpr (moves_registers) arch::lower_registers<Config::shape.producer_registers()>();
-      if (warp < consumer_warps + (by_threads ? 4 : 1)) {
-        request_loads(warp == consumer_warps);
-      } else {
-        await_barriers();
-        if constexpr (by_threads) finish_loads();
+      if (requests) {
+        request_loads(work, has_work);
+      } else if constexpr (by_threads) {
+        finish_loads();
       }
     }
   }
@@ -121,12 +126,6 @@ class GemmKernel {
     }
   }
 
-  /// Orders the initialising of barriers before their use, by this block and by its peers.
-  KUKRI_DEVICE void await_barriers() const {
-    arch::sync_named(0, Config::shape.threads());  // Each role meets it in code of its own.
-    if (schedule_.cluster_size() > 1) arch::cluster_wait();
-  }
-
   struct Loaders {
     typename Config::LoaderA a;
     typename Config::LoaderB b;
@@ -150,17 +149,16 @@ class GemmKernel {
             {arguments_, arguments_.extents.n, {m, place.m, static_cast<uint16_t>(b_ranks)}}};
   }
 
-  /// Whole warps call it. The first tile is found while the other warps set up the barriers.
-  KUKRI_DEVICE void request_loads(bool first_warp) {
+  /// Whole warps call it.
+  KUKRI_DEVICE bool find_first(Work& work, bool first_warp) {
     if (first_warp && arch::elect_one()) {
       KUKRI_NO_UNROLL
       for (int map = 0; map < launch_.maps; ++map) arch::prefetch_tensor_map(&arguments_.maps[map]);
     }
-    Loaders loaders = make_loaders();
-    Work work;
-    bool more = scheduler_.next(work);
+    const bool more = scheduler_.next(work);
     if (more && first_warp && arch::elect_one()) {
       // L2 is coherent, so it may fetch lines that the previous kernel has yet to write.
+      Loaders loaders = make_loaders();
       loaders.seek(arguments_.extents, work);
       KUKRI_NO_UNROLL
       for (int step = 0; step < lesser(launch_.prefetch_steps, work.steps); ++step) {
@@ -168,7 +166,11 @@ class GemmKernel {
         loaders.b.prefetch(work.k_at(step, tile_k));
       }
     }
-    await_barriers();
+    return more;
+  }
+
+  KUKRI_DEVICE void request_loads(Work& work, bool more) {
+    Loaders loaders = make_loaders();
     if (!by_threads && !arch::elect_one()) return;
     const bool leader = !by_threads || arch::thread_index() % 128 == 0;
     arch::wait_for_previous_kernel();
