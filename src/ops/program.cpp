@@ -269,7 +269,11 @@ void Program::launch(const device::Kernel& kernel, device::Launch launch, void* 
 }
 
 void Program::run(const Call& call, void* workspace, void* stream) const {
-  if (prelude_) return launch_all(prelude_->run(call, workspace, stream), workspace, stream, {});
+  if (prelude_) {
+    const Call prepared = prelude_->run(call, workspace, stream);
+    launch_all(prepared, workspace, stream, {});
+    return prelude_->copy_results(prepared, call, stream);
+  }
   if (group_setup_) {
     Call prepared = call;
     const GroupLaunch groups = group_setup_->run(prepared, workspace, stream);

@@ -71,7 +71,9 @@ std::string convolution_text(const Problem& problem) {
                         direct.h.positions, direct.w.positions);
   }
   for (const Reordering& copy : convolution.reorderings)
-    text += fmt::format("; {} is first copied, in {} bytes", copy.array == 0 ? 'A' : 'B', copy.bytes);
+    text += copy.of_result()
+                ? fmt::format("; a result is first written channels last, in {} bytes", copy.bytes)
+                : fmt::format("; {} is first copied, in {} bytes", copy.array == 0 ? 'A' : 'B', copy.bytes);
   return text;
 }
 

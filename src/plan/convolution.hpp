@@ -23,12 +23,14 @@ struct ConvFactor {
   double bytes = 0;
 };
 
-/// A copy that is made before the product.
+/// A copy of a factor, made before the product, or of a result, made after it.
 struct Reordering {
   int array = 0;
   int run = 1;
   int64_t bytes = 0;
   ReorderLaunch launch;
+
+  bool of_result() const { return array > 1; }
 };
 
 struct Convolution {

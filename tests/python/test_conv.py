@@ -128,6 +128,25 @@ def test_an_accelerated_model_trains_as_torchs_does_also_compiled():
             assert_equal(ours, theirs.half())
 
 
+@pytest.mark.parametrize(("extents", "groups"), [((6, 12), 1), ((5, 6), 2), ((20,), 1), ((5, 7), 1)])
+def test_a_strided_input_gradient_reaches_a_channels_first_view_and_no_neighbour(extents, groups):
+    rank = len(extents)
+    x = integers(3, 40 * groups, *extents).double().requires_grad_()
+    w, c = integers(40 * groups, 40, *[3] * rank), integers(*x.shape)
+    geometry = {"stride": 2, "padding": 1, "groups": groups}
+    y = reference(x, w, **geometry)
+    dy = integers(*y.shape)
+    memory = torch.full((3, 40 * groups + 4, *extents), 7.0, device=DEVICE)
+    expected = memory.clone()
+    out = memory[:, 2:-2].copy_(c)
+    options = {**geometry, "out": out, "c": out, "config": kukri.Config(tile=(64, 64), repack=True)}
+    plan = kukri.explain(describe_conv(dy, w, input_shape=x.shape, **options)).text
+    assert ("first written channels last" in plan) == (extents != (5, 7))
+    conv_input_grad(dy, w, x.shape, **options)
+    expected[:, 2:-2] = torch.autograd.grad(y, x, dy.double())[0] + c
+    assert_equal(memory, expected)
+
+
 def test_explain_takes_each_pass():
     x, w, y = (
         channels_last(torch.empty(shape, dtype=torch.bfloat16, device="meta"))

@@ -193,6 +193,10 @@ std::optional<DirectForm> direct_form(const ConvSizes& sizes, const device::Spec
     return std::nullopt;
   auto shape = shape_for_channels(sizes, atom, image);
   if (!shape) return std::nullopt;
+  // A warp takes its patch's channels in turn, where an implicit product would split them among the SMs.
+  double windows = image.images;
+  for (const WindowAxis& axis : image.axes) windows *= axis.windows.value;
+  if (!config.consumers && image.channels > 64 && windows < 256.0 * device.sms) return std::nullopt;
   shape->conv = {.rank = conv.rank, .by_phases = conv.by_phases};
   DirectForm form{*shape, {image, other}};
   if (shape->one_group) pair_pixels(form);

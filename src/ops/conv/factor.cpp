@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "kukri/conv.hpp"
+
 namespace kukri::ops {
 namespace {
 
@@ -119,6 +121,29 @@ std::optional<plan::Reordering> Factor::reorder(int padded) {
 void Factor::transpose() {
   std::swap(channels, images);
   std::swap(channel_stride, image_stride);
+}
+
+std::optional<plan::Reordering> turn_channels_last(View& result, const ConvSizes& sizes) {
+  const Factor to(result, sizes, false);
+  const int64_t channels = int64_t{to.groups} * to.channels,
+                channel_stride = axis_from_end(result, to.rank).stride;
+  int64_t pixels = 1;
+  for (int axis = 0; axis < to.rank; ++axis) pixels *= to.axes[axis].extent;
+  int64_t run = std::gcd(to.chunk_elements(), to.misalignment / bytes_of(to.type));
+  for (const int64_t count : {pixels, channel_stride, to.image_stride}) run = std::gcd(run, count);
+  if (!sizes.batched || to.pixel_stride(false) != 1 || run == 1 || to.channels % to.chunk_elements() != 0 ||
+      to.bytes() == 0 || to.bytes() > largest_copy_bytes)
+    return std::nullopt;
+
+  // To the copy, pixels are the channels.
+  const int64_t runs = pixels / run, together = std::gcd(runs, 2);
+  ReorderingBuilder builder(static_cast<int>(run), static_cast<int>(pixels), channels);
+  builder.add(together, 0, run, static_cast<int>(run));
+  builder.add(channels, 1, channel_stride);
+  builder.add(runs / together, 0, together * run, static_cast<int>(together * run));
+  builder.add(to.images, pixels * channels, to.image_stride);
+  result = View(nullptr, to.type, result.shape, channels_last_strides(result.shape));
+  return builder.finish(static_cast<int64_t>(to.bytes()));
 }
 
 ReorderingBuilder::ReorderingBuilder(int run, int channels, int64_t channel_stride, int lines)

@@ -48,6 +48,10 @@ struct Factor : Windows {
   void transpose();
 };
 
+/// Makes a result whose pixels are contiguous into a packed one with its channels last, and gives the copy
+/// from that back to the original. It does nothing if either would not move in aligned runs, or is too large.
+std::optional<plan::Reordering> turn_channels_last(View& result, const ConvSizes& sizes);
+
 /// Collects the axes of a copy, in the order in which threads count along them.
 class ReorderingBuilder {
  public:

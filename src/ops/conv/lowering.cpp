@@ -22,6 +22,10 @@ constexpr int fewest_image_rows = 32;
 /// Shorter runs of channels cost a loader more than a copy does.
 constexpr int shortest_run_bytes = 8;
 constexpr double most_padding = 1.6;
+/// Fewer are scattered sooner than one more kernel starts.
+constexpr double fewest_turned_elements = 1 << 20;
+/// A longer K hides the scattering behind its MMAs.
+constexpr double hiding_depth = 512;
 
 Divisor divisor(int64_t value) { return Divisor::of(static_cast<int>(std::max<int64_t>(value, 1))); }
 
@@ -311,9 +315,26 @@ class Lowering {
            true);
   }
 
+  /// Channels first, each phase would write every other element of a row, one at a time. So the kernel
+  /// writes channels last, in the workspace.
+  View written_view(int index) {
+    const Argument& argument = call_.arguments[index];
+    double phase_depth = sizes_.filters;
+    for (const SpatialAxis& axis : sizes_.axes) phase_depth *= double(axis.filter) / axis.stride;
+    const bool pays = result_.result_elements >= fewest_turned_elements && phase_depth < hiding_depth;
+    const bool scatters = argument.role == Role::output && !result_.direct && shape().by_phases &&
+                          sizes_.axes[0].stride > 1 && sizes_.config.repack.value_or(pays);
+    View view = argument.view;
+    if (auto copy = scatters ? turn_channels_last(view, sizes_) : std::nullopt) {
+      copy->array = index;
+      result_.reorderings.push_back(*copy);
+    }
+    return view;
+  }
+
   Strided epilogue_array(int index) {
     const Argument& argument = call_.arguments[index];
-    const View& view = argument.view;
+    const View view = written_view(index);
     const bool reduced = argument.role == Role::reduced;
     const int64_t channel_stride =
         axis_from_end(view, reduced ? 0 : sizes_.rank + (for_weights_ ? 1 : 0)).stride;

@@ -1,5 +1,7 @@
 #include "ops/conv/prelude.hpp"
 
+#include <utility>
+
 #include "kukri/kernel/conv/partials_launch.hpp"
 #include "plan/convolution_source.hpp"
 #include "plan/direct.hpp"
@@ -24,17 +26,30 @@ void Prelude::launch(size_t kernel, device::Launch launch, void* arguments, void
   device_.launch(*kernels_[kernel], launch, &arguments);
 }
 
+void Prelude::copy(size_t nth, const void* from, void* to, void* stream) const {
+  ReorderLaunch arguments = convolution_->reorderings[nth].launch;
+  arguments.from = from;
+  arguments.to = to;
+  launch(nth, {.grid = {ceil_div(arguments.runs, helper_threads), 1, 1}, .threads = helper_threads},
+         &arguments, stream);
+}
+
+void Prelude::copy_results(const Call& prepared, const Call& call, void* stream) const {
+  for (size_t nth = 0; nth < convolution_->reorderings.size(); ++nth) {
+    if (const plan::Reordering& each = convolution_->reorderings[nth]; each.of_result())
+      copy(nth, prepared.arguments[each.array].view.data, call.arguments[each.array].view.data, stream);
+  }
+}
+
 Call Prelude::run(Call call, void* workspace, void* stream) const {
   int64_t offset = offset_;
   size_t kernel = 0;
-  for (const plan::Reordering& copy : convolution_->reorderings) {
-    void*& data = call.arguments[copy.array].view.data;
-    ReorderLaunch arguments = copy.launch;
-    arguments.from = data;
-    arguments.to = data = static_cast<char*>(workspace) + offset;
-    offset += round_up(copy.bytes, 256);
-    launch(kernel++, {.grid = {ceil_div(arguments.runs, helper_threads), 1, 1}, .threads = helper_threads},
-           &arguments, stream);
+  for (const plan::Reordering& each : convolution_->reorderings) {
+    void* const own = static_cast<char*>(workspace) + offset;
+    const void* const given = std::exchange(call.arguments[each.array].view.data, own);
+    if (!each.of_result()) copy(kernel, given, own, stream);
+    offset += round_up(each.bytes, 256);
+    ++kernel;
   }
   if (!plan::has_partials(*convolution_)) return call;
 

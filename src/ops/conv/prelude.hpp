@@ -1,5 +1,5 @@
 // The kernels that run before a convolution's product, ready to launch: they copy its factors, and make the
-// partial sums of a direct weight gradient.
+// partial sums of a direct weight gradient. Others copy back the results that it writes in the workspace.
 #pragma once
 
 #include <vector>
@@ -19,7 +19,11 @@ class Prelude {
   /// Launches them, and returns the call with their results' addresses in place of its factors'.
   Call run(Call call, void* workspace, void* stream) const;
 
+  /// After the product. `prepared` is what `run` made of `call`.
+  void copy_results(const Call& prepared, const Call& call, void* stream) const;
+
  private:
+  void copy(size_t nth, const void* from, void* to, void* stream) const;
   void launch(size_t kernel, device::Launch launch, void* arguments, void* stream) const;
 
   device::Device& device_;
