@@ -13,7 +13,9 @@ namespace {
 
 constexpr double sm_products_per_clock = 2048;
 // From profiles and a few timed launches, and no part of the fit.
-constexpr double promotion_latency_clocks = 90;
+constexpr double promotion_latency_clocks = 240;
+constexpr double converted_latency_clocks = 90;  ///< The same, where converting overlaps it.
+constexpr double window_time = 2.4;      ///< Nanoseconds in which TMA's im2col mode brings one pixel's box.
 constexpr double fp8_step_clocks = 100;  ///< In which neither warpgroup multiplies.
 constexpr double instructions_per_weight = 3.75;
 constexpr double conversion_latency_clocks = 430;  ///< Of one warpgroup, for each 64 rows,
@@ -21,6 +23,7 @@ constexpr double conversion_latency_share = 0.43;  ///< and the share of its MMA
 constexpr double sparse_share = 1.15;              ///< Shared memory limits sparse MMAs,
 constexpr double sparse_block_clocks = 52;         ///< and gives them 64 rows of a weight in this.
 constexpr double chunk_store_instructions = 2;
+constexpr double column_merge_instructions = 192;  ///< For each span, whose shuffles overlap.
 constexpr double transposed_row_clocks = 1.4;
 constexpr double grouped_cluster_share = 1.04;
 // A guess. Single warps take one sector of a row at a time, and of long rows those lie far apart in memory.
@@ -150,7 +153,8 @@ class Estimate {
     if (units > 0 && turns > 1) cost.busiest_sm *= 1.028;
     // Blocks with a ragged tile run ahead of the others, and too many requests at once scatter memory's rows.
     const bool shares_lines = request_.tiles_n > 1 && kernel_.tile.n % 64 != 0;
-    const double ragged = tiles() * kernel_.tile.m * kernel_.tile.n /
+    const double ragged = double(launch_.cluster_tiles()) * request_.cluster_m * request_.cluster_n *
+                          kernel_.tile.m * kernel_.tile.n /
                           (double(kernel_.rows.extent) * double(kernel_.columns.extent) * request_.batches);
     cost.memory = memory_time(memory_reads(resident) + fit.partials_in_memory * partial_bytes +
                               (fit.ragged_cost * (std::min(ragged, 1.5) - 1) +
@@ -174,6 +178,7 @@ class Estimate {
     double l2_bytes = 0;
     double thread_bytes = 0;
     double boxes = 0;
+    double windows = 0;
     double short_row_queue = 0;
     double queue = 0;  ///< How many blocks want the same lines at once, if L2 cannot merge their requests.
   };
@@ -226,7 +231,8 @@ class Estimate {
       loads.l2_bytes += bytes / (filter ? 1 : cluster) * (sharers > 1 ? 1 + fit.few_sharers / sharers : 1);
       if (side->shape.loading == Loading::tma) {
         loads.boxes += double(format.parts * part.columns) / part.slab_columns();
-
+        if (side->run > 0 && side->first_array == 0 && format.k_major)
+          loads.windows = double(part.rows) * part.columns / part.slab_columns();
         const double unmerged = (pitch % 32 != 0    ? 1
                                  : pitch % 128 != 0 ? fit.queue_share
                                                     : 0) +
@@ -259,7 +265,7 @@ class Estimate {
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
-    return std::max(clock_ * std::max(mma, between_mmas(mma)),
+    return std::max(std::max(clock_ * std::max(mma, between_mmas(mma)), window_time * loads.windows),
                     smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
                                 sharing() * loads.bytes / fit.sm_bytes,
                                 fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue,
@@ -286,7 +292,8 @@ class Estimate {
     }
     if (!kernel_.promotes) return 0;
     const double runs = (converts && problem_.decoding.packed ? problem_.decoding.packed->groups() : 1);
-    const double waits = row_blocks * runs * block.sum_words * promotion_latency_clocks;
+    const double waits = row_blocks * runs * block.sum_words *
+                         (converts ? converted_latency_clocks : promotion_latency_clocks);
     const double adding =
         rows() * columns() / 128 * runs * block.sum_words * (problem_.a_type() == DType::i8 ? 4 : 1);
     // A warpgroup multiplies, waits and adds in turn, so only another one fills its gaps.
@@ -303,6 +310,7 @@ class Estimate {
                                       : step.reduction ? step.reduction->instructions
                                       : step.function  ? 16
                                                        : 0);
+      if (node == NodeType::column_reduction) count += column_merge_instructions / kernel_.epilogue.span;
       // Single warps were fitted with shifted stores alone.
       const bool shifted =
           node == NodeType::shifted_store || (node == NodeType::chunk_store && kernel_.by_warps());
@@ -433,7 +441,7 @@ Cost Estimator::operator()(const Kernel& kernel, const Launch& launch) const {
   if (problem.grouping) {
     const Typical typical = typical_of(problem, kernel, launch);
     Cost cost = Estimator(typical.problem, device)(typical.kernel, typical.launch);
-    if (launch.cluster_size() > 1) cost.total *= grouped_cluster_share;
+    cost.total *= typical.share * (launch.cluster_size() > 1 ? grouped_cluster_share : 1);
     return cost;
   }
   if (kernel.direct) return direct_cost(problem, device);

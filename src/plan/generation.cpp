@@ -108,7 +108,11 @@ Instructions instructions_for(const Problem& problem, const device::Spec& device
         "consumers are cooperative or warp, and the cluster is 1x1x1.",
         to_string(config), name_of(problem.arrays[0].type), generation);
   }
-  return {.atom = atom, .copies_async = generation >= 80, .splits = splits, .widens = widens};
+  return {.atom = atom,
+          .copies_async = generation >= 80,
+          .splits = splits,
+          .widens = widens,
+          .rounds_alike = config.batch_invariant};
 }
 
 Instructions in_place(const Problem& problem, const Instructions& best) {

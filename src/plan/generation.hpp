@@ -15,8 +15,9 @@ std::string_view name_of(Atom atom);
 struct Instructions {
   Atom atom = Atom::wgmma;
   bool copies_async = true;
-  bool splits = false;  ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
-  bool widens = false;  ///< Floats that are not split are summed as doubles, by the fp64 atom.
+  bool splits = false;        ///< Floats are first split into bfloat16 pieces: see tile/split_floats.hpp.
+  bool widens = false;        ///< Floats that are not split are summed as doubles, by the fp64 atom.
+  bool rounds_alike = false;  ///< Whatever the tile, so that a row's bits do not depend on M.
 
   bool sums_doubles() const { return widens && atom == Atom::fp64; }
   /// Whether the kernel splits floats, or is of a kind that can run in place of one that does.

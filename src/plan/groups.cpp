@@ -13,8 +13,8 @@ using Form = Grouping::Form;
 int tile_rows(const Kernel& kernel) { return kernel.swapped ? kernel.tile.n : kernel.tile.m; }
 
 /// Makes the batch one of equal groups, with as many tiles in all as groups of a quarter to 1.75 times the
-/// mean have.
-void even_out_rows(Problem& problem, int tile) {
+/// mean have, or nearly. Returns the ratio.
+double even_out_rows(Problem& problem, int tile) {
   constexpr int samples = 8;
   // Expert-parallel decoding leaves room for several times the usual count.
   const double groups = problem.grouping.count;
@@ -28,6 +28,16 @@ void even_out_rows(Problem& problem, int tile) {
   problem.batch[0] = std::max<int64_t>(std::llround(used * tiles / double(whole)), 1);
   problem.m = std::clamp<int64_t>(std::llround(rows / double(problem.batch[0])), (whole - 1) * tile + 1,
                                   whole * tile);
+  return used * tiles / double(whole * problem.batch[0]);
+}
+
+/// Timed on uneven groups, ping-pong beats its estimate for a batch, and most of all with short, wide tiles.
+double measured_share(const Typical& typical) {
+  const Kernel& kernel = typical.kernel;
+  if (kernel.consumers != Consumers::ping_pong || kernel.promotes || kernel.rows_in_registers ||
+      typical.problem.m < 96)
+    return 1;
+  return tile_rows(kernel) == 64 && kernel.tile.n == 256 && typical.launch.cluster_size() == 1 ? 0.84 : 0.96;
 }
 
 }  // namespace
@@ -54,7 +64,7 @@ Typical typical_of(const Problem& problem, const Kernel& kernel, const Launch& l
   const Grouping& grouping = problem.grouping;
   even.batch_rank = 1;
   even.batch[0] = grouping.count;
-  if (grouping.of_rows()) even_out_rows(even, tile_rows(kernel));
+  const double share = grouping.of_rows() ? even_out_rows(even, tile_rows(kernel)) : 1;
   // A group's last step is half empty.
   if (grouping.form == Form::depth && even.k > 0) even.k = even.k / grouping.count + kernel.tile.k / 2;
   for (int index = 0; index < std::ssize(even.arrays); ++index) {
@@ -69,6 +79,9 @@ Typical typical_of(const Problem& problem, const Kernel& kernel, const Launch& l
   request.tiles_n = static_cast<int>(ceil_div(typical.kernel.columns.extent, kernel.tile.n));
   request.batches = static_cast<int>(even.batch[0]);
   request.steps = static_cast<int>(ceil_div(even.k, kernel.tile.k));
+  // Within a wave or two, a few tiles more take no longer.
+  if (typical.launch.cluster_tiles() > int64_t{4} * request.workers)
+    typical.share = share * (grouping.of_rows() ? measured_share(typical) : 1);
   request.workers = static_cast<int>(std::min<int64_t>(request.workers, typical.launch.cluster_tiles()));
   return typical;
 }

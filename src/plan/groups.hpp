@@ -21,6 +21,7 @@ struct Typical {
   Problem problem;
   Kernel kernel;
   Launch launch;
+  double share = 1;  ///< Of its time, that the groups take. A batch cannot have just any number of tiles.
 };
 Typical typical_of(const Problem& problem, const Kernel& kernel, const Launch& launch);
 

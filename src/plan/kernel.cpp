@@ -1,6 +1,7 @@
 #include "plan/kernel.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <span>
 
@@ -107,10 +108,22 @@ Side gathered_side(const Problem& problem, const Kernel& kernel, const OperandFo
 
 bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
 
-bool promotes(const Problem& problem, const Instructions& with) {
-  const bool four_bits = problem.decoding.packed && !problem.decoding.packed->sparse();
-  return with.splits || problem.decoding.scales_blocks() ||
+bool promotes(const Problem& problem, const KernelChoice& choice) {
+  const auto& packed = problem.decoding.packed;
+  const bool four_bits = packed && !packed->sparse();
+  // Against few tokens, the sums take fewer instructions to scale than the weights do.
+  const bool few_sums =
+      four_bits && packed->groups() == 1 && choice.tile.n <= 16 && !choice.instructions.rounds_alike;
+  return choice.instructions.splits || few_sums || problem.decoding.scales_blocks() ||
          (is_fp8(problem.a_type()) && (problem.precision != Precision::fast || four_bits));
+}
+
+/// Wide types multiply slowly enough for a short K to be worth a kernel of its own.
+int used_depth(const Problem& problem, const Kernel& kernel) {
+  if (!kernel.multistage() || problem.grouping || problem.convolution || bytes_of(problem.a_type()) < 4)
+    return kernel.tile.k;
+  return static_cast<int>(
+      std::min<uint64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(problem.k, 4)), kernel.tile.k));
 }
 
 int step_registers(const Problem& problem, const Kernel& kernel) {
@@ -128,7 +141,7 @@ int step_registers(const Problem& problem, const Kernel& kernel) {
       decoding.packed && !sparse ? block.warpgroup_rows() / 64 * block.a.format.parts - 1 : 0;
   const int fragments = (!kernel.rows_in_registers   ? 0
                          : sparse                    ? 16
-                         : converts_weights(problem) ? 48
+                         : converts_weights(problem) ? (kernel.promotes && kernel.tile.n <= 16 ? 40 : 48)
                                                      : 24) +
                         10 * further_blocks;
   return scales + fragments + (kernel.promotes ? kernel.tile.n * block.b.format.parts / 2 : 0);
@@ -238,9 +251,10 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
     return made;
   };
   kernel.direct = is_direct(problem);
+  kernel.used_depth = used_depth(problem, kernel);
   kernel.epilogue_bytes = halo_bytes(problem);
   kernel.sum_bytes = bytes_of(problem.sum_type());
-  kernel.promotes = kernel.specialised() && promotes(problem, choice.instructions);
+  kernel.promotes = kernel.specialised() && promotes(problem, choice);
   kernel.rows = side(choice.swapped, tile.m);
   kernel.columns = side(!choice.swapped, tile.n);
   // TMA and threads pad a group's K at different ends, so they cannot share a product.
@@ -278,20 +292,21 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   for (const Step& step : problem.steps) {
     if (step.kind == reduce_groups) kernel.epilogue.span = std::max(kernel.epilogue.span, step.index);
   }
-  // A long mainloop hides a slower store, so narrow pieces are worth it where their room makes one more
-  // stage.
-  const auto stages = [&](int piece_row_bytes) {
-    return (hopper_shared_bytes - barrier_bytes - kernel.epilogue.warps() * 32 * piece_row_bytes) /
-           kernel.block.stage_bytes();
-  };
-  if (kernel.specialised() && problem.k >= 2048 && problem.n % 8 == 0 && stages(64) > stages(128) &&
-      stages(128) < 8)
-    kernel.epilogue.piece_row_bytes = 64;
   for (const OperandShape& shape : {kernel.block.a, kernel.block.b}) {
     if (shape.loading == Loading::tma && kernel.specialised()) kernel.maps += shape.format.parts;
   }
+  // A long mainloop hides a slower store, so narrow pieces are worth it where their room makes one more
+  // stage.
+  const auto stages = [](const Kernel& each) {
+    return (hopper_shared_bytes - each.shared_bytes(0)) / each.block.stage_bytes();
+  };
+  const bool may_narrow = kernel.specialised() && problem.k >= 2048 && problem.n % 8 == 0;
+  Kernel narrow = kernel;
   place_nodes(problem, kernel);
-  return kernel;
+  if (!may_narrow || stages(kernel) >= 8) return kernel;
+  narrow.epilogue.piece_row_bytes = 64;
+  place_nodes(problem, narrow);
+  return stages(narrow) > stages(kernel) ? narrow : kernel;
 }
 
 const char* fault_of(const Problem& problem, const Kernel& kernel) {

@@ -73,6 +73,7 @@ struct Kernel : KernelChoice {
   EpilogueShape epilogue;
   std::vector<PlacedNode> nodes;  ///< One for each step.
   int sum_bytes = 4;
+  int used_depth = 0;  ///< Of a multistage kernel's stage. Past that, it holds only zeros.
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;
@@ -92,6 +93,10 @@ struct Kernel : KernelChoice {
     // Only other blocks hide a multistage tile's start and end, and small tiles leave registers for more.
     if (rows.whole_chunks && columns.whole_chunks && block.held_registers() <= 64)
       return block.held_registers() <= 32 ? 4 : 3;
+    // Wide elements pass through no registers, whatever their alignment.
+    if (multistage() && instructions.copies_async && rows.shape.format.element_bytes >= 4 &&
+        block.held_registers() <= 32)
+      return block.held_registers() <= 16 ? 4 : 3;
     return direct && tile.m * tile.n > 256 ? 3 : 2;
   }
   int shared_bytes(int stages) const {

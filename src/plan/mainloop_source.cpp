@@ -77,7 +77,7 @@ std::string feed(const Problem& problem, const Kernel& kernel) {
   if (kernel.instructions.splits) return format("SplitFeed<{}, shape>", a);
   if (!kernel.rows_in_registers) return format("SharedFeed<{}, {}, shape>", a, b);
   const auto& packed = problem.decoding.packed;
-  if (packed && !packed->sparse() && bytes_of(problem.a_type()) == 1)
+  if (packed && !packed->sparse() && kernel.promotes)
     return format("GroupScaledFeed<{}, {}, shape>", packed_format(problem), b);
   return format("RegisterFeed<{}, {}, shape, {}>",
                 packed ? format("PackedLines<{}, {}>", packed_format(problem), a)
@@ -93,8 +93,8 @@ std::string mainloop_before_rounding(const Problem& problem, const Kernel& kerne
                   problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
   }
   if (kernel.multistage())
-    return format("MultistageMainloop<{}, shape, {}>", patch_atom(problem, kernel),
-                  block_scales(problem, kernel));
+    return format("MultistageMainloop<{}, shape, {}, {}>", patch_atom(problem, kernel),
+                  block_scales(problem, kernel), kernel.used_depth * kernel.rows.planes);
   return format("SteppedMainloop<{}, shape>",
                 kernel.promotes ? format("PromotingStep<{}, {}, shape, {}>", feed(problem, kernel),
                                          device_type(problem.sum_type()), block_scales(problem, kernel))

@@ -84,7 +84,7 @@ bool leaves_registers(const Problem& problem, const Kernel& kernel) {
   const TileFormat b = kernel.block.b.format.whole();
   if (kernel.block.producer_registers() < 40 &&
       (problem.batch_rank > 1 || problem.grouping || b.columns > 8 * b.slab_columns() ||
-       (kernel.tile.m == 256 && (!kernel.block.a.format.k_major || problem.steps.size() > 2))))
+       (kernel.tile.m == 256 && !kernel.block.a.format.k_major)))
     return false;
   if (strains_producer(problem, kernel)) return false;
   const int sums = kernel.block.thread_sums() * kernel.block.sum_words;

@@ -138,14 +138,14 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
                                 : std::ceil(double(request.workers) / device.sms);
 
   // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
-  const double multiplying = double(tile.m) * tile.n * tile.k * problem.b_count /
+  const double multiplying = double(tile.m) * tile.n * kernel.used_depth * problem.b_count /
                              peak_rate(problem, device, kernel.instructions) * hertz;
   double busy = 0, waiting = memory_latency;
   if (kernel.by_warps()) {
     busy = multiplying +
            (tile.m + tile.n * problem.b_count) * tile.k / (kernel.instructions.atom == Atom::fma ? 1.0 : 4.0);
   } else {
-    const double fetching = fetching_clocks(kernel);
+    const double fetching = fetching_clocks(kernel) * kernel.used_depth / tile.k;
     busy = std::max({multiplying, fetching, loading_clocks(kernel.rows) + loading_clocks(kernel.columns)}) +
            fetching / 4 + barrier_clocks;
     waiting = std::max(step_overhead, memory_latency / (launch.stages - 1) - busy);

@@ -52,6 +52,25 @@ def test_each_weight_meets_its_own_scale_and_zero_point(config):
     assert_equal(kukri.matmul(full((2, 160), 1), kukri.pack_int4(q, scales, zeros), **options), 992)
 
 
+@pytest.mark.parametrize("zeros", [None, 0, 15])
+def test_a_few_tokens_meet_every_code_unrounded_at_any_scale(zeros):
+    q = (torch.arange(128, device=DEVICE)[:, None] + torch.arange(16, device=DEVICE)) % 16
+    scales = torch.tensor([[255 / 128, 2.0**127, 2.0**-100, -1] * 4], device=DEVICE).bfloat16()
+    points = [] if zeros is None else [torch.full((1, 16), zeros, device=DEVICE)]
+    weight = kukri.pack_int4(q - 8 if zeros is None else q, scales, *points)
+    a = torch.eye(128, device=DEVICE)[::9].bfloat16() / 64
+    got = kukri.matmul(a, weight, out_dtype=torch.float32, config=kukri.Config(tile=(16, 64)))
+    assert_equal(got, a.double() @ ((q - (8 if zeros is None else zeros)) * scales.double()))
+
+
+def test_an_invariant_row_is_rounded_alike_among_few_tokens_and_many():
+    scales = torch.rand(3, N, device=DEVICE).half()
+    weight = kukri.pack_int4(integers(K, N, dtype=torch.int8), scales, group_size=128)
+    a = torch.randn(70, K, device=DEVICE).half()
+    options = {"out_dtype": torch.float32, "config": kukri.Config(batch_invariant=True)}
+    assert_equal(kukri.matmul(a[:3], weight, **options), kukri.matmul(a, weight, **options)[:3])
+
+
 def test_experts_have_their_own_tensor_scales():
     check(integers(3, M, K, dtype=torch.bfloat16), *weights.nvfp4(3, K, N))
 

@@ -71,6 +71,16 @@ def test_small_float_products_are_rounded_once(shape, config, order):
     assert_equal(kukri.matmul(a, b, config=config), (a.double() @ b.double()).float())
 
 
+@pytest.mark.parametrize(
+    ("dtype", "depths"), [(torch.complex64, (1, 4, 5, 8, 9)), (torch.float32, (3, 16, 17))]
+)
+def test_a_k_shorter_than_a_stage_is_summed_whole(dtype, depths):
+    config = kukri.Config(tile=(64, 16, 32))
+    for k in depths:
+        a, b = integers(70, k, dtype=torch.float32).to(dtype), integers(k, 20, dtype=torch.float32).to(dtype)
+        assert_equal(kukri.matmul(a, b, config=config).real, a.real @ b.real)
+
+
 def test_a_tile_too_large_for_doubles_takes_fma():
     a, b = integers(130, 40, dtype=torch.float32), integers(40, 136, dtype=torch.float32)
     config = kukri.Config(tile=(128, 128, 16))

@@ -14,42 +14,46 @@ template <ScaleSlot slot, int count, int parts, int step, class Places>
 class SideScales {
  public:
   template <class Batch>
-  KUKRI_DEVICE SideScales(const Arguments& arguments, const Batch& batch, int extent, int first)
+  KUKRI_DEVICE SideScales(const Arguments& arguments, const Batch& batch, int extent, int first, int block)
       : operands_(arguments.operands + slot.operand) {
     const int lane = arch::lane_index();
     const int line = first + (by_lines ? Places::of_lane(lane) : lesser(lane, count - 1) * step);
     left_ = extent - line;
     KUKRI_UNROLL
-    for (int part = 0; part < parts; ++part)
-      starts_[part] =
-          &batch.template matrix<const float>(operands_[part], 0, 0)(uint32_t(line) / slot.span, 0);
+    for (int i = 0; i < pointers_.size; ++i) {
+      const uint32_t nearest = greater(lesser(line + Places::at(i * run % fetched), extent - 1), 0);
+      pointers_[i] =
+          &batch.template matrix<const float>(operands_[i * run / fetched], 0, 0)(nearest / slot.span, block);
+    }
   }
 
   KUKRI_DEVICE float operator[](int i) const { return now_[i]; }
 
-  /// Zero past the matrix, where no sum is used.
-  KUKRI_DEVICE void fetch(int block) {
+  /// Past the matrix no sum is used, so any scale will do.
+  KUKRI_DEVICE void fetch(bool next_block) {
     KUKRI_UNROLL
     for (int i = 0; i < next_.size; ++i) {
       const Operand& scales = operands_[i / fetched];
-      const int further = Places::at(i % fetched);
-      const float* from = starts_[i / fetched] + (block * scales.column_stride + further * scales.row_stride);
-      next_[i] = further < left_ ? *from : 0;
+      if (i % run == 0 && next_block) pointers_[i / run] += scales.column_stride;
+      const int further = Places::at(i % run);
+      next_[i] = further == 0 || further < left_ ? pointers_[i / run][further * scales.row_stride] : 0;
     }
   }
 
   KUKRI_DEVICE void take_fetched() {
     KUKRI_UNROLL
     for (int i = 0; i < now_.size; ++i)
-      now_[i] = by_lines ? next_[i] : arch::shuffle(next_[i / count], i % count);
+      now_[i] = by_lines ? next_[i] : arch::broadcast(next_[i / count], i % count);
   }
 
  private:
   static constexpr bool by_lines = slot.span == 1;
   static constexpr int fetched = by_lines ? count : 1;
+  /// How many share a pointer. A few have one each, which leaves less to compute between MMAs.
+  static constexpr int run = fetched * parts <= 4 ? 1 : fetched;
 
   const Operand* operands_;
-  const float* starts_[parts];
+  Array<const float*, fetched / run * parts> pointers_;
   int left_;
   Array<float, count * parts> now_;
   Array<float, fetched * parts> next_;
@@ -57,8 +61,9 @@ class SideScales {
 
 template <ScaleSlot slot, int parts, int step, class Places>
 struct SideScales<slot, 0, parts, step, Places> {
-  KUKRI_DEVICE SideScales(const Arguments&, const auto& /*batch*/, int /*extent*/, int /*first*/) {}
-  KUKRI_DEVICE void fetch(int /*block*/) {}
+  KUKRI_DEVICE SideScales(const Arguments&, const auto& /*batch*/, int /*extent*/, int /*first*/,
+                          int /*block*/) {}
+  KUKRI_DEVICE void fetch(bool /*next_block*/) {}
   KUKRI_DEVICE void take_fetched() {}
 };
 
@@ -90,10 +95,10 @@ class BlockScales {
         column_(work.first_column(tile_columns)),
         k_(work.first_step * shape.a.format.depth),
         rows_(arguments, Batch(arguments.extents, work.batch), arguments.extents.m,
-              work.first_row(shape.a.format.extent) + row),
+              work.first_row(shape.a.format.extent) + row, first_block()),
         columns_(arguments, Batch(arguments.extents, work.batch), arguments.extents.n,
-                 column_ & -of_columns.span) {
-    fetch();
+                 column_ & -of_columns.span, first_block()) {
+    fetch(false);
   }
 
   /// The whole warp calls it, before it uses each stage's.
@@ -101,7 +106,8 @@ class BlockScales {
     rows_.take_fetched();
     columns_.take_fetched();
     k_ += shape.a.format.depth;
-    fetch();
+    // The stage after the last gets the last one's.
+    fetch(k_ < depth_ && (shape.a.format.depth == scale_block || k_ % scale_block == 0));
   }
 
   /// For one value of a block of the sums.
@@ -130,11 +136,11 @@ class BlockScales {
   static constexpr int row_count = of_rows.in_rows(shape.warpgroup_rows() / 64);
   static constexpr int column_count = of_columns.in_columns(tile_columns);
 
-  /// The stage after the last gets the last one's.
-  KUKRI_DEVICE void fetch() {
-    const int block = uint32_t(lesser(k_, depth_ - 1)) / scale_block;
-    rows_.fetch(block);
-    columns_.fetch(block);
+  KUKRI_DEVICE int first_block() const { return uint32_t(lesser(k_, depth_ - 1)) / scale_block; }
+
+  KUKRI_DEVICE void fetch(bool next_block) {
+    rows_.fetch(next_block);
+    columns_.fetch(next_block);
   }
 
   int depth_, column_, k_;

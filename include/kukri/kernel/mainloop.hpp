@@ -195,6 +195,7 @@ struct SteppedMainloop : TeamSums<typename Step::Sum, shape> {
         step.add(sums, stages.data(), running, [&] { stages.release(previous); });
       } while (done < work.steps);
       issued();
+      step.finish(sums);
     }
   }
 };

@@ -19,7 +19,9 @@
 
 namespace kukri {
 
-template <class Atom, BlockShape shape, class Scales = BlockScales<shape>>
+/// Where K is shorter than a stage, the zeros past `needed_depth` are not multiplied.
+template <class Atom, BlockShape shape, class Scales = BlockScales<shape>,
+          int needed_depth = shape.a.format.depth>
 struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Atom::Sum>, shape> {
   static_assert(shape.consumer_warps() == 4, "a multistage block is one team of one warpgroup");
   using Base = TeamSums<Either<Scales::present, float, typename Atom::Sum>, shape>;
@@ -84,12 +86,13 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
   using FetchB = PatchFetch<Atom, true>;
   /// A stage is taken as slices of K, and each slice as patches of columns.
   static constexpr int slice_depth = Atom::depth * Atom::planes;
+  static constexpr int used_depth = round_up(needed_depth, slice_depth);
   static constexpr int patches = columns / 16;
   /// Fetches run this many patches ahead of the MMAs, on into the next slice and the next stage.
   static constexpr int lead = lesser(greater(64 / int{sizeof(typename FetchB::Fragment)}, 1), patches);
   /// More instructions in one loop would take seconds to compile.
   static constexpr int unrolled_depth = [] {
-    int slices = depth / slice_depth;
+    int slices = used_depth / slice_depth;
     while (slices % 2 == 0 && slices * patches * Sums::count * Atom::instructions > 2048) slices /= 2;
     return slices * slice_depth;
   }();
@@ -183,7 +186,7 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
                                       int warp, Next next) {
     constexpr bool last = k + slice_depth == unrolled_depth;
     add_patches<0, patches - lead>(sums, fragments, stage, first + k, warp);
-    const bool ends = last && first + unrolled_depth == depth;
+    const bool ends = last && first + unrolled_depth == used_depth;
     add_patches<patches - lead, patches>(sums, fragments, ends ? next() : stage,
                                          ends ? 0 : first + k + slice_depth, warp);
     fragments.a[0] = fragments.a[1];
@@ -197,7 +200,7 @@ struct MultistageMainloop : TeamSums<Either<Scales::present, float, typename Ato
   KUKRI_DEVICE static void multiply(AtomSums& sums, Fragments& fragments, unsigned char* stage, int warp,
                                     Next next) {
     KUKRI_NO_UNROLL
-    for (int first = 0; first < depth; first += unrolled_depth)
+    for (int first = 0; first < used_depth; first += unrolled_depth)
       add_slices<0>(sums, fragments, stage, first, warp, next);
   }
 };

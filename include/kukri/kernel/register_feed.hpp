@@ -40,11 +40,10 @@ class PlainLines {
 /// One block of a packed weight, as T. Shared memory answers slowly beside wgmma, so codes are read at the
 /// stage's start. A sparse weight's values are not: ptxas would read them straight into the registers of a
 /// wgmma that is still running.
-template <PackedFormat format, class T>
+template <PackedFormat format, class T, bool scales = true>
 class PackedLines {
-  using Fragments = PackedFragments<T, format>;
-
  public:
+  using Fragments = PackedFragments<T, format, scales>;
   using Type = T;
   static constexpr int steps = Fragments::steps;
 
@@ -127,14 +126,16 @@ class RegisterFeed {
   WgmmaOperand<B, shape.b.format> b_;
 };
 
-/// 4-bit weights against FP8 activations. FP8 could not hold a scaled weight, so each group of K is a run,
-/// and its scale meets the partial sums.
-template <PackedFormat format, class B, BlockShape shape>
-class GroupScaledFeed : public RegisterFeed<PackedLines<format, e4m3>, B, shape, format.groups()> {
-  using Lines = PackedLines<format, e4m3>;
+/// 4-bit weights whose scales meet the partial sums: each group of K is a run. FP8 could not hold a scaled
+/// weight, and against a few 16-bit activations there are fewer sums to scale than weights.
+template <PackedFormat format, class B, BlockShape shape,
+          class Lines = PackedLines<format, Either<sizeof(B) == 1, e4m3, B>, false>>
+class GroupScaledFeed : public RegisterFeed<Lines, B, shape, format.groups()> {
   using Base = RegisterFeed<Lines, B, shape, format.groups()>;
 
  public:
+  static constexpr float shortfall = Lines::Fragments::in_quarters ? 4 : 1;
+
   struct Held : Base::Held {
     float scales[2];
   };

@@ -50,7 +50,24 @@ KUKRI_DEVICE uint32_t int4_pair(uint32_t word, int step, uint32_t zeros, int whi
   return arch::subtract_pairs<T>(arch::mask_and_set(word >> 4 * step, 0x000f000f, base), zero);
 }
 
-template <class T, PackedFormat format>
+/// A quarter of what int4_pair gives, in bfloat16, with a third of the shifts. A byte's upper code makes a
+/// subnormal or one of the smallest normals, and those lie on one line.
+template <bool has_zeros>
+KUKRI_DEVICE uint32_t quarter_of_int4_pair(uint32_t word, int step, uint32_t zeros, int which) {
+  constexpr uint32_t base = 0x43004300, quarter = 0x3e803e80, largest_power = 0x7f007f00, signs = 0x80008000;
+  const uint32_t zero = has_zeros ? arch::choose_bytes(zeros, base, 0x5050 + 0x0101 * which) : 0;  // 128 more
+  const uint32_t bytes = step < 2 ? word : word >> 8;
+  if (step % 2 == 0) {
+    return arch::fma_pairs<bfloat16>(
+        arch::mask_and_set(bytes, 0x000f000f, base), quarter,
+        has_zeros ? arch::multiply_pairs<bfloat16>(zero, quarter | signs) : 0xc208c208);  // -34
+  }
+  return arch::fma_pairs<bfloat16>(
+      bytes & 0x00f000f0, largest_power,
+      has_zeros ? arch::fma_pairs<bfloat16>(zero, quarter | signs, 0x42004200) : 0xc000c000);  // 32; -2
+}
+
+template <class T, PackedFormat format, bool scales>
 class FourBitFragments {
   static constexpr bool fp8 = is_same<T, e4m3>;
   static_assert(fp8 || is_narrow_float<T>, "4-bit weights become half, bfloat16 or e4m3");
@@ -58,6 +75,7 @@ class FourBitFragments {
 
  public:
   static constexpr int steps = fp8 ? 4 : 8;
+  static constexpr bool in_quarters = !scales && is_same<T, bfloat16> && !format.is_fp4();
 
   FourBitFragments() = default;
   KUKRI_DEVICE FourBitFragments(const unsigned char* block, int warp_in_warpgroup) {
@@ -75,7 +93,7 @@ class FourBitFragments {
       zeros_ = read_as<decltype(zeros_)>(block + format.zero_offset(0, 0) + (thread >> 2) * sizeof(zeros_));
   }
 
-  /// As half or bfloat16, the weights are scaled and rounded once. As e4m3 they are exact, and not scaled.
+  /// With `scales`, the weights are scaled and rounded once. Otherwise they are exact, or exact quarters.
   KUKRI_DEVICE Array<uint32_t, 4> fragment(int step) const {
     Array<uint32_t, 4> registers;
     KUKRI_UNROLL
@@ -84,7 +102,8 @@ class FourBitFragments {
         const int k16 = 2 * step + r / 2;
         registers[r] = arch::e4m3_of_halves(unscaled<half>(0, r % 2, k16), unscaled<half>(1, r % 2, k16));
       } else {
-        registers[r] = scaled(unscaled<T>(r / 2, r % 2, step), r % 2, step);
+        registers[r] = unscaled<T>(r / 2, r % 2, step);
+        if constexpr (scales) registers[r] = scaled(registers[r], r % 2, step);
       }
     }
     return registers;
@@ -105,6 +124,8 @@ class FourBitFragments {
       return e2m1_pair<U>(word, k16 % 4);
     } else {
       const int zero = 2 * (16 * k16 / format.group) + row;
+      if constexpr (in_quarters)
+        return quarter_of_int4_pair<format.has_zeros()>(word, k16 % 4, zeros_.words[zero / 4], zero % 4);
       return int4_pair<U, format.has_zeros()>(word, k16 % 4, zeros_.words[zero / 4], zero % 4);
     }
   }
@@ -177,8 +198,8 @@ class SparseFragments {
 
 /// One thread's share of a block, loaded into registers on construction. The block is `steps` instructions,
 /// and `fragment(step)` is A for one of them, of type T. Every `step` must be a constant after unrolling.
-template <class T, PackedFormat format>
+template <class T, PackedFormat format, bool scales = sizeof(T) == 2>
 using PackedFragments =
-    Either<format.sparse(), detail::SparseFragments<T, format>, detail::FourBitFragments<T, format>>;
+    Either<format.sparse(), detail::SparseFragments<T, format>, detail::FourBitFragments<T, format, scales>>;
 
 }  // namespace kukri
