@@ -4,13 +4,17 @@
 
 #include <fmt/format.h>
 
+#include <unordered_map>
+
+#include "dlpack.hpp"
+
 namespace kukri::python {
 namespace {
 
 /// Looked up once, since every call uses them. They last as long as the process.
 struct Shared {
   nb::object arrays = nb::module_::import_("kukri._arrays");
-  nb::object framework_of = arrays.attr("framework_of");
+  nb::object is_plain = interned("is_plain");
   nb::object read = interned("read");
   nb::object empty = interned("empty");
   nb::object stream = interned("stream");
@@ -29,7 +33,23 @@ Axes to_axes(nb::handle tuple) {
 
 void* to_pointer(nb::handle address) { return reinterpret_cast<void*>(nb::cast<uintptr_t>(address)); }
 
-nb::object framework_of(nb::handle object) { return shared->framework_of(object.type()); }
+/// What is known of a class of objects.
+struct Kind {
+  nb::object type;  ///< Held, so that its address stays its own.
+  nb::object framework;
+  std::optional<Exchange> exchange;
+};
+
+/// The GIL guards the table, which outlasts the interpreter.
+const Kind& kind_of(nb::handle object) {
+  static auto& kinds = *new std::unordered_map<PyObject*, Kind>;
+  const nb::handle type = object.type();
+  if (const auto found = kinds.find(type.ptr()); found != kinds.end()) return found->second;
+  Kind kind{nb::borrow(type), shared->arrays.attr("framework_of")(type)};
+  if (nb::hasattr(kind.framework, "exchange"))
+    kind.exchange = Exchange::of(kind.framework.attr("exchange")(type));
+  return kinds.try_emplace(type.ptr(), std::move(kind)).first->second;
+}
 
 }  // namespace
 
@@ -41,7 +61,8 @@ void refuse_kind(std::string_view name, nb::handle object, std::string_view want
 }
 
 DType to_dtype(nb::handle type, std::string_view name) {
-  const nb::object text = shared->arrays.attr("dtype_name")(type);
+  const nb::object text =
+      nb::isinstance<nb::str>(type) ? nb::borrow(type) : shared->arrays.attr("dtype_name")(type);
   if (text.is_none()) refuse_kind(name, type, "a torch or NumPy type, or a name such as \"bf16\"");
   try {
     return parse_dtype(nb::cast<std::string_view>(text));
@@ -58,8 +79,22 @@ nb::tuple to_tuple(const Axes& axes) {
   return tuple;
 }
 
-Array::Array(nb::handle object, std::string_view name, Use use) : framework_(framework_of(object)) {
+Array::Array(nb::handle object, std::string_view name, Use use) : owner_(nb::borrow(object)) {
+  const Kind& kind = kind_of(object);
+  framework_ = kind.framework;
   if (framework_.is_none()) refuse_kind(name, object, "a torch, NumPy or CuPy array (or JAX's, if a is)");
+  const bool plain = kind.exchange && framework_.attr(shared->is_plain)(object).is(Py_True);
+  if (const auto located = plain ? kind.exchange->read(object) : std::nullopt) {
+    view_ = located->view;
+    gpu_ = located->gpu;
+  } else {
+    read_in_python(object, name, use);
+  }
+  view_.conjugated = is_complex_type(view_.dtype) && nb::hasattr(framework_, "is_conjugated") &&
+                     nb::cast<bool>(framework_.attr("is_conjugated")(owner_));
+}
+
+void Array::read_in_python(nb::handle object, std::string_view name, Use use) {
   const auto fields = nb::borrow<nb::tuple>(framework_.attr(shared->read)(object, name, use == Use::write));
   if (const size_t rank = nb::borrow<nb::tuple>(fields[3]).size(); rank > max_rank) {
     throw std::invalid_argument(fmt::format(
@@ -69,8 +104,6 @@ Array::Array(nb::handle object, std::string_view name, Use use) : framework_(fra
   view_ = View(to_pointer(fields[1]), parse_dtype(nb::cast<std::string_view>(fields[2])), to_axes(fields[3]),
                to_axes(fields[4]));
   gpu_ = nb::cast<int>(fields[5]);
-  view_.conjugated = is_complex_type(view_.dtype) && nb::hasattr(framework_, "is_conjugated") &&
-                     nb::cast<bool>(framework_.attr("is_conjugated")(owner_));
 }
 
 bool Array::allocates() const { return nb::hasattr(framework_, shared->empty); }
@@ -86,7 +119,10 @@ Array Array::empty(const Axes& shape, DType type, const Axes* strides) const {
   return result;
 }
 
-void* Array::stream() const { return to_pointer(framework_.attr(shared->stream)(owner_, gpu_)); }
+void* Array::stream() const {
+  const std::optional<Exchange>& exchange = kind_of(owner_).exchange;
+  return exchange ? exchange->stream(gpu_) : to_pointer(framework_.attr(shared->stream)(owner_, gpu_));
+}
 
 void Array::mark_written() const { framework_.attr(shared->mark_written)(owner_); }
 
@@ -101,7 +137,7 @@ std::variant<bool, int64_t, double, std::complex<double>, Array> to_operand(nb::
     throw std::invalid_argument(
         fmt::format("{} = {} overflows 64 bits. Write it as a float.", name, nb::str(object).c_str()));
   }
-  if (framework_of(object).is_none())
+  if (kind_of(object).framework.is_none())
     refuse_kind(name, object, "a number, or a torch, NumPy or CuPy array (or JAX's, if a is)");
   Array array(object, name);
   const bool is_number = array.view().rank() == 0 && !array.on_gpu() && array.view().data != nullptr;

@@ -49,6 +49,8 @@ class Array {
  private:
   Array(nb::object framework, int gpu) : framework_(std::move(framework)), gpu_(gpu) {}
 
+  void read_in_python(nb::handle object, std::string_view name, Use use);
+
   nb::object framework_;
   nb::object owner_;
   View view_;

@@ -50,6 +50,8 @@ class Framework(Protocol):
     """One that can allocate also has `empty(like, shape, dtype, strides)`.
 
     That gives a new array on the device of `like`, and its address. `strides` leave no gaps, or are None.
+    One that has DLPack's exchange API gives its capsule for a class, or None, from `exchange(kind)`. That
+    stands in for `stream`, and for `read` if `is_plain(array)`.
     One whose views can be conjugated lazily also has `is_conjugated(array)`.
     """
 
@@ -75,6 +77,14 @@ class _Torch:
         self._strided = torch.strided
         self._dtypes = {ours: getattr(torch, theirs) for ours, theirs in DTYPES.items()}
         self._names = {dtype: name for name, dtype in self._dtypes.items()}
+
+    def exchange(self, kind: type) -> object:
+        is_builtin = kind in (self._torch.Tensor, self._torch.nn.Parameter)
+        return getattr(kind, "__dlpack_c_exchange_api__", None) if is_builtin else None
+
+    def is_plain(self, array: Array) -> bool:
+        """Whether it has none of the marks that DLPack drops."""
+        return not ((array.requires_grad and self._torch.is_grad_enabled()) or array.is_neg())
 
     def read(self, array: Array, name: str, writing: bool) -> Description:
         if array.requires_grad and self._torch.is_grad_enabled():

@@ -79,7 +79,8 @@ def matmul(
         TypeError: An argument is the wrong kind of object.
         RuntimeError: A compiler or GPU is missing, or failed.
     """
-    config = with_precision(config, precision)
+    if precision is not None:
+        config = with_precision(config, precision)
     return dispatch((a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b))
 
 

@@ -1,6 +1,7 @@
 #include "plan/problem.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "plan/convolution.hpp"
 
@@ -40,8 +41,12 @@ std::string Problem::key() const {
   std::string key;
   key.reserve(512);
   const auto put = [&](const auto&... values) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): a table's row is known by its address.
-    (key.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
+    // NOLINTBEGIN(bugprone-sizeof-expression): a table's row is known by its address.
+    std::array<char, (sizeof(values) + ...)> bytes;
+    char* to = bytes.data();
+    ((to = std::copy_n(reinterpret_cast<const char*>(&values), sizeof(values), to)), ...);
+    // NOLINTEND(bugprone-sizeof-expression)
+    key.append(bytes.data(), bytes.size());
   };
   put(m, n, k, batch_rank, b_count, numbers, alpha_array, arrays.size(), precision ? int(*precision) : -1);
   put(decoding.order_array, decoding.scale_a, decoding.scale_b, decoding.packed.has_value());
@@ -54,9 +59,9 @@ std::string Problem::key() const {
     put(array.type, array.misalignment != 0, array.conjugated, array.row_stride, array.column_stride);
     for (int axis = 0; axis < batch_rank; ++axis) put(array.batch_strides[axis]);
   }
-  if (convolution) {
-    for (const int64_t number : convolution->identity) put(number);
-  }
+  if (convolution)
+    key.append(reinterpret_cast<const char*>(convolution->identity.data()),
+               std::span(convolution->identity).size_bytes());
   for (const Step& step : steps) {
     put(step.kind, step.domain, step.cast_to, step.index, step.operation, step.reduction, step.along_rows,
         step.along_columns, step.along_batch, step.by_spans, static_cast<int>(step.inputs.size()));

@@ -169,6 +169,22 @@ def test_shapes_follow_numpy(a_shape, b_shape):
     assert_equal(d, exact_product(a, b))
 
 
+@pytest.mark.parametrize("name", kukri._arrays.DTYPES.values())
+def test_a_subclass_is_read_as_a_plain_tensor_is(name):
+    """Only plain tensors come by DLPack."""
+
+    class Marked(torch.Tensor):
+        pass
+
+    dtype = getattr(torch, name)
+    a = torch.zeros(M, K, dtype=torch.complex64 if dtype.is_complex else torch.float16)
+    c = torch.zeros(N + 1, 2 * M, dtype=dtype)[1:, ::2].T
+    plain, marked = (
+        kukri.explain(a, a.T[:, :1].expand(K, N), out=x, device="H100") for x in (c, c.as_subclass(Marked))
+    )
+    assert plain == marked
+
+
 def test_lazily_negated_tensors():
     a, b = operands()
     assert_equal(kukri.matmul(a._neg_view(), b), -exact_product(a, b))

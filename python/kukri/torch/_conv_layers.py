@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from kukri import _conv
-from kukri._conv_problem import make_problem
 from kukri.torch import _eager
 
 
@@ -31,10 +30,8 @@ class _Conv:
                 0,
             )
         if _eager.takes(input, weight, bias):
-            problem = make_problem(
-                "conv", input, weight, (), self.stride, padding, self.dilation, self.groups
-            )
-            return _eager.run(_eager.Convolution(problem), input, weight, _as_column(self, bias))
+            passes = _eager.convolution(input, weight, self.stride, padding, self.dilation, self.groups)
+            return _eager.run(passes, input, weight, _as_column(self, bias))
         y: Tensor = _conv.conv(input, weight, padding=padding, **_settings(self, bias))
         return y
 
