@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import random
 from pathlib import Path
+from typing import Any
 
-from bench.layers import Layer
+from bench.layers import DIRECTIONS, Layer
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +60,19 @@ FAMILIES = {
     "conv-other": Family("cuDNN", None, 1.0),
     # Random extents and storage orders.
     "survey": Family("torch.mm", None, 0.9),
+    # The same, crossed with types, batches and epilogues; and random convolutions.
+    "crossed": Family("torch", None, 0.9),
 }
 
 MOST_REGRET = 1.03
 """The target for the geometric mean of the planner's time over the best candidate's."""
 
-SURVEY_CASES = 200
+RANDOM_CASES = {"survey": 200, "crossed": 500}
+
+_TYPES = ("bfloat16", "bfloat16", "float16", "tf32", "float32", "float64", "complex64", "complex128")
+_EPILOGUES = ("bias-relu", "bias-gelu", "bias-gelu-residual-colsum", "logsumexp", "argmin")
+_MOST_CROSSED_PRODUCTS = 2**33
+_MOST_CROSSED_ELEMENTS = 2**26
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,16 +84,28 @@ class Case:
     n: int
     k: int
     batch: int = 1
+    shares_b: bool = False  # One B serves the whole batch.
     a_m_major: bool = False
     b_n_major: bool = False
     epilogue: str | None = None
     groups: int = 0  # M is then the total of their rows.
     gradient: str | None = None  # Of a grouped product: "dgrad" or "wgrad".
     layer: Layer | None = None  # A convolution, which then stands in for all the above.
+    type: str | None = None  # In place of the family's: a name of torch's, or "tf32". It is written last.
+
+    def traits(self) -> Family:
+        """The family's, with this case's type."""
+        family = FAMILIES[self.family]
+        if self.type == "tf32":
+            return dataclasses.replace(family, dtype="float32", precision="tf32")
+        return dataclasses.replace(family, dtype=self.type or family.dtype)
 
     @staticmethod
     def parse(family: str, text: str) -> Case:
-        if FAMILIES[family].peer == "cuDNN":
+        text, typed, name = text.partition(" type=")
+        if typed:
+            return dataclasses.replace(Case.parse(family, text), type=name)
+        if text.startswith(DIRECTIONS):
             return Case(family, 0, 0, 0, layer=Layer.parse(text))
         extents, *words = text.split()
         m, n, k = map(int, extents.split("x"))
@@ -99,6 +119,8 @@ class Case:
                 case = dataclasses.replace(case, gradient=word)
             elif word == "a=m-major":
                 case = dataclasses.replace(case, a_m_major=True)
+            elif word == "b=shared":
+                case = dataclasses.replace(case, shares_b=True)
             elif word == "b=n-major":
                 case = dataclasses.replace(case, b_n_major=True)
             else:
@@ -106,11 +128,14 @@ class Case:
         return case
 
     def __str__(self) -> str:
+        if self.type:
+            return f"{dataclasses.replace(self, type=None)} type={self.type}"
         if self.layer:
             return str(self.layer)
         words = {
             f"{self.m}x{self.n}x{self.k}": True,
             f"batch={self.batch}": self.batch > 1,
+            "b=shared": self.shares_b,
             f"groups={self.groups}": self.groups > 0,
             str(self.gradient): self.gradient is not None,
             "a=m-major": self.a_m_major,
@@ -122,8 +147,8 @@ class Case:
 
 def listed(family: str) -> list[Case]:
     """The family's own cases."""
-    if family == "survey":
-        return drawn(family, SURVEY_CASES, seed=0)
+    if family in RANDOM_CASES:
+        return drawn(family, RANDOM_CASES[family], seed=0)
     if family == "activation":
         return [
             dataclasses.replace(case, family=family, epilogue=epilogue)
@@ -137,8 +162,8 @@ def listed(family: str) -> list[Case]:
 def drawn(family: str, count: int, seed: int) -> list[Case]:
     """Random cases of the family's kind."""
     generator = random.Random(f"{family} {seed}")
-    if family == "survey":
-        return [_any_case(generator) for _ in range(count)]
+    if family in RANDOM_CASES:
+        return [(_any_case if family == "survey" else _crossed_case)(generator) for _ in range(count)]
     models = listed(family)
     return [_similar_case(models[index % len(models)], generator) for index in range(count)]
 
@@ -147,6 +172,30 @@ def _any_case(generator: random.Random) -> Case:
     unit = generator.choice((1, 8))
     m, n, k = (max(1, round(16384 ** generator.random() / unit)) * unit for _ in range(3))
     return Case("survey", m, n, k, a_m_major=generator.random() < 0.5, b_n_major=generator.random() < 0.5)
+
+
+def _crossed_case(generator: random.Random) -> Case:
+    pick = generator.choice
+    if generator.random() < 0.12:
+        # torch's float convolutions use TF32.
+        return Case("crossed", 0, 0, 0, layer=Layer.any(generator), type=pick(_TYPES[:4]))
+    name = pick(_TYPES)
+    batch = pick((1, 1, round(2 * 512 ** generator.random())))
+    options: dict[str, Any] = {
+        "type": name,
+        "batch": batch,
+        "shares_b": batch > 1 and pick((False, False, True)),
+    }
+    if batch == 1 and "complex" not in name:
+        options["epilogue"] = pick((None, pick(_EPILOGUES)))
+    while True:
+        case = dataclasses.replace(_any_case(generator), family="crossed", **options)
+        m, n, k = case.m, case.n, case.k
+        if (
+            batch * m * n * k <= _MOST_CROSSED_PRODUCTS
+            and batch * max(m * n, m * k, n * k) <= _MOST_CROSSED_ELEMENTS
+        ):
+            return case
 
 
 def _similar_case(model: Case, generator: random.Random) -> Case:

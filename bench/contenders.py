@@ -13,7 +13,7 @@ from bench import convolutions, cublaslt, grouped, narrow
 from bench.cases import FAMILIES, Case
 from bench.settings import Settings
 from bench.timing import Contender
-from bench.workload import Arrays, Pool, Workload
+from bench.workload import Arrays, Pool, Workload, fp32_precision
 
 _WORKLOADS = {"plain": Workload, "narrow": narrow.NarrowWorkload, "grouped": grouped.GroupedWorkload}
 
@@ -54,6 +54,14 @@ def torch_call(workload: Workload, mode: str | None) -> Contender:
     return lambda arrays: compiled(arrays.a, arrays.b, *arrays.operands)
 
 
+def _at_precision(contender: Contender, precision: str) -> Contender:
+    def run(arrays: Arrays) -> Sequence[Tensor]:
+        with fp32_precision(precision):
+            return contender(arrays)
+
+    return run
+
+
 def compile_modes(case: Case, settings: Settings) -> tuple[str, ...]:
     """The modes in which torch.compile runs this case. As a second peer, it has only its default."""
     family = FAMILIES[case.family]
@@ -68,6 +76,8 @@ def variants(peer: str, workload: Workload, settings: Settings) -> dict[str, Con
         return {peer: lambda arrays: (convolutions.in_torch(layer, arrays.a, arrays.b, arrays.out[0]),)}
     if own := (narrow.PEERS | grouped.PEERS).get(peer):
         return own(workload)
+    if peer == "torch":
+        return {peer: _at_precision(torch_call(workload, None), workload.family.precision or "ieee")}
     if peer == "cuBLASLt":
         product = cublaslt.Product(workload.case)
         return {

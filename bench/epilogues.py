@@ -29,9 +29,13 @@ def _block_in_kukri(acc: kukri.Expr, bias: Tensor, residual: Tensor) -> tuple[ku
     return y, kukri.sum(y, axis=0)
 
 
+def _sum_type(x: Tensor) -> torch.dtype:
+    return torch.promote_types(x.dtype, torch.float32)
+
+
 def _block_in_torch(acc: Tensor, bias: Tensor, residual: Tensor) -> tuple[Tensor, ...]:
     y = functional.gelu(acc + bias) + residual
-    return y, y.sum(0, dtype=torch.float32)
+    return y, y.sum(0, dtype=_sum_type(y))
 
 
 def _swiglu_in_torch(acc: Tensor) -> tuple[Tensor, ...]:
@@ -58,7 +62,7 @@ EPILOGUES: dict[str | None, Epilogue] = {
     "bias-gelu-residual-colsum": Epilogue(_block_in_kukri, _block_in_torch, operands=("bias", "residual")),
     "swiglu": Epilogue(lambda gate, up: (kukri.silu(gate) * up,), _swiglu_in_torch, halves_b=True),
     "logsumexp": Epilogue(
-        lambda acc: (kukri.logsumexp(acc, axis=1),), lambda acc: (acc.float().logsumexp(1),)
+        lambda acc: (kukri.logsumexp(acc, axis=1),), lambda acc: (acc.to(_sum_type(acc)).logsumexp(1),)
     ),
     "argmin": Epilogue(
         lambda acc, bias: (kukri.argmin(_distance(acc, bias), axis=1),),

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -60,6 +61,17 @@ def _host_microseconds(*calls: Callable[[], object]) -> list[float]:
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def _host_microseconds_in_cpp() -> float:
+    command = [sys.executable, "-m", "kukri", "gemm", "--m", "128", "--n", "128", "--k", "128"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith("host"))
+
+
+def _import_seconds() -> float:
+    script = "import time; start = time.perf_counter(); import kukri; print(time.perf_counter() - start)"
+    return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(3))
+
+
 def _with_cold_cache() -> list[Figure]:
     a, b, bias = _random(4096, 4096), _random(4096, 4096), _random(4096)
     first = _call_seconds(a, b)
@@ -76,6 +88,7 @@ def _with_cold_cache() -> list[Figure]:
         Figure("host time of torch.mm (µs)", peer, None),
         Figure("host time of a call (µs)", plain, peer),
         Figure("host time that a lambda adds (µs)", traced - plain, 15),
+        Figure("host time of a call from C++ (µs)", _host_microseconds_in_cpp(), 4),
     ]
 
 
@@ -108,6 +121,7 @@ def _on_the_host() -> list[Figure]:
             lambda: subprocess.run(command, input=_USER_FILE, text=True, check=True, cwd=folder)
         )
     return [
+        Figure("import kukri (s)", _import_seconds(), 0.2),
         Figure("emulator, 512³, once compiled (s)", emulated, 0.5),
         Figure("compiling a file that calls kukri::gemm (s)", compiled, 2),
     ]

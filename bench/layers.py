@@ -7,6 +7,8 @@ import random
 
 Shape = tuple[int, ...]
 
+DIRECTIONS = ("fprop", "dgrad", "wgrad")
+
 _EXTENT_NAMES = ("w", "hw", "dhw")
 _FIRST = "channels-first"
 
@@ -38,6 +40,25 @@ class Layer:
             extent=extent,
             channels_first=_FIRST in words,
             **fields,
+        )
+
+    @staticmethod
+    def any(generator: random.Random) -> Layer:
+        """Sizes are log-uniform, and most channel counts are multiples of 8."""
+        pick = generator.choice
+
+        def size(least: int, most: int, unit: int = 1) -> int:
+            return unit * max(1, round(least * (most / least) ** generator.random() / unit))
+
+        rank, unit = pick((1, 2, 2, 2, 3)), pick((1, 8, 8, 8))
+        c, k, groups = size(3, 512, unit), size(8, 512, unit), pick((1, 1, 1, size(8, 256, 8)))
+        if groups > 1:
+            c = k = groups * pick((1, 1, 4))
+        extent = size(*((64, 4096), (7, 112), (6, 32))[rank - 1])
+        n = size(1, max(1, min(128, 2**25 // (extent**rank * max(c, k)))))
+        taps = pick((1, 3, 3, 5, 7) if rank < 3 else (1, 3, 3))
+        return Layer(
+            pick(DIRECTIONS), n, c, rank, extent, k, taps, pick((1, 1, 2)), groups, pick((False, True))
         )
 
     def __str__(self) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 import kukri
 from bench import convolutions
-from bench.cases import FAMILIES, Case
+from bench.cases import Case
 from bench.epilogues import EPILOGUES
 from bench.layers import Layer
 
@@ -25,10 +26,12 @@ _ALIGNMENT = 256  # In elements: the 512 bytes that torch's allocator gives.
 # Peers round to bf16 up to three times, and TF32 has eleven bits.
 _TOLERANCES = {
     torch.bfloat16: 2**-6,
+    torch.float16: 2**-8,
     torch.float32: 2**-14,
     torch.complex64: 2**-14,
     "tf32": 2**-7,
     torch.float64: 2**-40,
+    torch.complex128: 2**-40,
 }
 
 
@@ -80,11 +83,11 @@ class Workload:
 
     def __init__(self, case: Case, pool: Pool, most_sets: int) -> None:
         self.case = case
-        self.family = FAMILIES[case.family]
+        self.family = case.traits()
         self.dtype: torch.dtype = getattr(torch, self.family.dtype)
         self.epilogue = EPILOGUES[case.epilogue]
         batch = (case.batch,) if case.batch > 1 else ()
-        a, b = (*batch, case.m, case.k), (*batch, case.k, case.n)
+        a, b = (*batch, case.m, case.k), (*(() if case.shares_b else batch), case.k, case.n)
         named = {"bias": (case.n,), "residual": (*batch, case.m, case.n)}
         if case.layer:
             a, b, named["residual"] = case.layer.shapes()
@@ -145,14 +148,20 @@ class Workload:
         return convolutions.describe(layer, **arguments) if layer else kukri.describe(**arguments)
 
 
-def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
-    """TF32 holds bf16 values exactly. The setting is restored because it is in torch.compile's cache key."""
+@contextlib.contextmanager
+def fp32_precision(precision: str) -> Iterator[None]:
+    """The setting is restored because it is in torch.compile's cache key."""
     before = torch.backends.cuda.matmul.fp32_precision
-    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    torch.backends.cuda.matmul.fp32_precision = precision
     try:
-        return a.float() @ b.float()
+        yield
     finally:
         torch.backends.cuda.matmul.fp32_precision = before
+
+
+def _product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
+    with fp32_precision("tf32"):  # It holds bf16 values exactly.
+        return a.float() @ b.float()
 
 
 class Reference:

@@ -1,4 +1,6 @@
 // `kukri gemm` and `kukri conv`: one call, of generated inputs (verified, then timed) or of .npy files.
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <limits>
@@ -56,8 +58,27 @@ void check_arguments(const Problem& problem, const Operands& operands,
   }
 }
 
+struct Timing {
+  double on_gpu;
+  double on_host;
+};
+
+/// The median time to make a call, in bursts too short to fill the stream's queue.
+double seconds_on_host(device::Device& gpu, const device::Work& work, double seconds_on_gpu) {
+  const int burst = static_cast<int>(std::clamp(1e-3 / seconds_on_gpu, 1.0, 100.0));
+  std::array<double, 7> times{};
+  for (double& seconds : times) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int call = 0; call < burst; ++call) work(nullptr);
+    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / burst;
+    gpu.synchronize(nullptr);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
 /// Calls rotate through copies of the arrays, so that they are not served from L2.
-double seconds_on_gpu(device::Device& gpu, const Problem& problem, const Operands& operands) {
+Timing time_calls(device::Device& gpu, const Problem& problem, const Operands& operands) {
   constexpr int64_t rotated_bytes = 200'000'000, most_copies = 64;
   const int64_t copies = std::min(ceil_div(rotated_bytes, byte_count(operands)), most_copies);
   std::vector<device::Buffer> buffers;
@@ -78,7 +99,8 @@ double seconds_on_gpu(device::Device& gpu, const Problem& problem, const Operand
     call.options.stream = stream;
     gemm(call);
   };
-  return gpu.time({&work, 1})[0];
+  const double seconds = gpu.time({&work, 1})[0];
+  return {seconds, seconds_on_host(gpu, work, seconds)};
 }
 
 void print_line(std::string_view label, const std::string& text) { fmt::print("{:<9}{}\n", label, text); }
@@ -118,10 +140,14 @@ void run_gemm(const Problem& problem, const std::optional<std::string>& out) {
   if (problem.is_generated()) {
     const int64_t total = element_count(result.shape);
     print_line("check", verification_text(verify(problem, operands), total));
-    print_line("time", !device.emulated() && total > 0
-                           ? speed_text(problem, operands, seconds_on_gpu(device, problem, operands))
-                           : fmt::format("{:.2f} s on the host, compiling included; no guide to a GPU's",
-                                         first_call.count()));
+    if (device.emulated() || total == 0) {
+      print_line("time", fmt::format("{:.2f} s on the host, compiling included; no guide to a GPU's",
+                                     first_call.count()));
+    } else {
+      const Timing timing = time_calls(device, problem, operands);
+      print_line("time", speed_text(problem, operands, timing.on_gpu));
+      print_line("host", fmt::format("{:.2f} µs to make each call from C++", 1e6 * timing.on_host));
+    }
   }
   if (out) {
     save(result, *out);

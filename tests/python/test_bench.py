@@ -32,7 +32,7 @@ def test_random_odd_cases_stay_odd():
 
 
 @pytest.mark.parametrize(
-    "family", [name for name, x in FAMILIES.items() if name != "survey" and x.kind != "narrow"]
+    "family", [name for name, x in FAMILIES.items() if name not in cases.RANDOM_CASES and x.kind != "narrow"]
 )
 def test_inputs_rotate_through_more_than_l2(family):
     for case in cases.listed(family):
