@@ -15,8 +15,9 @@ constexpr double sm_products_per_clock = 2048;
 // From profiles and a few timed launches, and no part of the fit.
 constexpr double promotion_latency_clocks = 240;
 constexpr double converted_latency_clocks = 90;  ///< The same, where converting overlaps it.
-constexpr double window_time = 2.4;      ///< Nanoseconds in which TMA's im2col mode brings one pixel's box.
-constexpr double fp8_step_clocks = 100;  ///< In which neither warpgroup multiplies.
+constexpr double window_time = 2.4;       ///< Nanoseconds in which TMA's im2col mode brings one pixel's box.
+constexpr double crowded_cluster = 1200;  ///< Nanoseconds, where a wide cluster's blocks may share SMs.
+constexpr double fp8_step_clocks = 100;   ///< In which neither warpgroup multiplies.
 constexpr double instructions_per_weight = 3.75;
 constexpr double conversion_latency_clocks = 430;  ///< Of one warpgroup, for each 64 rows,
 constexpr double conversion_latency_share = 0.43;  ///< and the share of its MMAs that it waits for.
@@ -358,7 +359,7 @@ class Estimate {
     const double warps = kernel_.block.team_warps();
     const double owned = kernel_.needs_whole_team ? 1 : std::ceil(warps / blocks) / warps;
     return fit.cluster_sum + sum_bytes() * owned * (blocks - 1) / fit.cluster_sum_bytes +
-           (blocks > 2 ? fit.wide_cluster : 0);
+           (blocks > 2 ? fit.wide_cluster + (launch_.blocks_per_sm > 1 ? crowded_cluster : 0) : 0);
   }
 
   double grid_sum_time() const {
@@ -381,7 +382,7 @@ class Estimate {
                             (kernel_.columns.repacked && kernel_.columns.short_rows);
     // After a split kernel comes its fallback, which ends at once.
     return kernel_.repack
-               ? fit.repack_launch * (kernel_.instructions.splits ? 3 : 1) +
+               ? fit.repack_launch * (kernel_.instructions.splits ? 4.5 : 1) +
                      (transposes ? fit.transposing : 0) + bytes / (fit.repack_share * memory_rate())
                : 0;
   }
@@ -441,7 +442,8 @@ Cost Estimator::operator()(const Kernel& kernel, const Launch& launch) const {
   if (problem.grouping) {
     const Typical typical = typical_of(problem, kernel, launch);
     Cost cost = Estimator(typical.problem, device)(typical.kernel, typical.launch);
-    cost.total *= typical.share * (launch.cluster_size() > 1 ? grouped_cluster_share : 1);
+    cost.total *=
+        typical.share * (launch.cluster_size() > 1 && problem.grouping.of_rows() ? grouped_cluster_share : 1);
     return cost;
   }
   if (kernel.direct) return direct_cost(problem, device);

@@ -32,12 +32,16 @@ double even_out_rows(Problem& problem, int tile) {
 }
 
 /// Timed on uneven groups, ping-pong beats its estimate for a batch, and most of all with short, wide tiles.
+/// But those depend on L2, and a ragged one lets its block run ahead of what L2 holds.
 double measured_share(const Typical& typical) {
   const Kernel& kernel = typical.kernel;
   if (kernel.consumers != Consumers::ping_pong || kernel.promotes || kernel.rows_in_registers ||
       typical.problem.m < 96)
     return 1;
-  return tile_rows(kernel) == 64 && kernel.tile.n == 256 && typical.launch.cluster_size() == 1 ? 0.84 : 0.96;
+  return tile_rows(kernel) == 64 && kernel.tile.n == 256 && typical.launch.cluster_size() == 1 &&
+                 kernel.columns.extent % 256 == 0
+             ? 0.82
+             : 0.96;
 }
 
 }  // namespace

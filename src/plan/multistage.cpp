@@ -13,22 +13,37 @@ using enum Consumers;
 constexpr int most_sum_registers = 128;
 constexpr int deepest_default = 6;
 
-// In clocks of one SM.
+// A fit to timed launches of fp32, fp64 and complex products on Hopper. Times are in clocks of one SM.
 constexpr double memory_latency = 700;
-constexpr double step_overhead = 60;
-constexpr double barrier_clocks = 40;
-constexpr double tile_overhead = 1500;
-constexpr double piece_overhead = 1000;
+constexpr double warp_latency = 1240;
+constexpr double step_overhead = 35;
+constexpr double barrier_clocks = 8;
+constexpr double tile_overhead = 100;
+constexpr double piece_overhead = 230;
+constexpr double piece_bytes_per_clock = 46;
+constexpr double alone_slowness = 1.35;    ///< Of a block that has its SM to itself.
+constexpr double exposed_fetching = 0.42;  ///< The share that MMAs do not hide.
+constexpr double memory_slowness = 1.73;
+constexpr double exposed_share = 0.43;  ///< Of the shorter of memory's time and the SM's.
+constexpr double warp_launch_seconds = 1.35e-6;
+constexpr double element_instructions = 25;  ///< Of an epilogue, and more for a node that is not aligned:
+constexpr double unaligned_instructions = 22;
 constexpr double shared_bytes_per_clock = 128;
-constexpr double l2_bytes_per_clock = 32;
+constexpr double l2_bytes_per_clock = 28;
 
-/// Clocks that the SM's load units spend on one of a side's stages.
-double loading_clocks(const Side& side) {
+/// Clocks that one of a side's stages takes: in the background if it moves in chunks, else by instructions.
+struct LoadingClocks {
+  double hidden = 0, exposed = 0;
+};
+
+LoadingClocks loading_clocks(const Side& side) {
   const OperandFormat& format = side.shape.format;
   const double elements = double(format.bytes()) / format.element_bytes;
-  if (side.run > 0) return std::max(format.bytes() / l2_bytes_per_clock, elements / side.run / 4);
-  return side.shape.loading == Loading::tma || side.gathers_chunks ? format.bytes() / l2_bytes_per_clock
-                                                                   : elements / 4;
+  const double chunks = format.bytes() / l2_bytes_per_clock;
+  if (side.run > 0) return {.hidden = std::max(chunks, elements / side.run / 4)};
+  if (side.shape.loading == Loading::tma || side.gathers_chunks) return {.hidden = chunks};
+  // Narrow elements also pass through registers.
+  return {.exposed = elements / (format.element_bytes < 4 ? 4 : 8.4)};
 }
 
 /// Each warp reads its own rows of A and all of B. FMA reads a value once for every lane that needs it, and
@@ -41,9 +56,12 @@ double fetching_clocks(const Kernel& kernel) {
 }
 
 double epilogue_clocks(const Problem& problem, const Kernel& kernel) {
-  double instructions = 0;
-  for (const PlacedNode& node : kernel.nodes)
-    instructions += node.type == NodeType::direct_load || node.type == NodeType::direct_store ? 14 : 3;
+  double instructions = element_instructions;
+  for (const PlacedNode& node : kernel.nodes) {
+    if (node.type == NodeType::direct_load || node.type == NodeType::direct_store ||
+        node.type == NodeType::shifted_store)
+      instructions += unaligned_instructions;
+  }
   return instructions * kernel.tile.m * kernel.tile.n * problem.b_count / 128;
 }
 
@@ -140,30 +158,33 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
   // A step keeps the SM's units busy for a time, and its worker waits for a time that the others can fill.
   const double multiplying = double(tile.m) * tile.n * kernel.used_depth * problem.b_count /
                              peak_rate(problem, device, kernel.instructions) * hertz;
-  double busy = 0, waiting = memory_latency;
+  double busy = 0, waiting = warp_latency;
   if (kernel.by_warps()) {
-    busy = multiplying +
-           (tile.m + tile.n * problem.b_count) * tile.k / (kernel.instructions.atom == Atom::fma ? 1.0 : 4.0);
+    busy = multiplying + (tile.m + tile.n * problem.b_count) * tile.k *
+                             (kernel.instructions.atom == Atom::fma ? 2.4 : 0.135);
   } else {
     const double fetching = fetching_clocks(kernel) * kernel.used_depth / tile.k;
-    busy = std::max({multiplying, fetching, loading_clocks(kernel.rows) + loading_clocks(kernel.columns)}) +
-           fetching / 4 + barrier_clocks;
-    waiting = std::max(step_overhead, memory_latency / (launch.stages - 1) - busy);
+    const LoadingClocks a = loading_clocks(kernel.rows), b = loading_clocks(kernel.columns);
+    busy = std::max({multiplying, fetching, a.hidden + b.hidden}) + a.exposed + b.exposed +
+           exposed_fetching * fetching + barrier_clocks;
+    waiting =
+        std::max(step_overhead, memory_latency / (launch.stages - 1) - busy) + (alone_slowness - 1) * busy;
   }
   const double epilogue = epilogue_clocks(problem, kernel);
   const double alone =
       steps * (busy + waiting) + turns * (epilogue + (kernel.by_warps() ? 0 : tile_overhead));
 
   Cost cost{.busiest_sm = std::max(alone, sm_workers * (steps * busy + turns * epilogue)) / hertz,
-            .memory = limit_of(problem, device).memory,
-            .overhead = launch_seconds};
+            .memory = memory_slowness * limit_of(problem, device).memory,
+            .overhead = kernel.by_warps() ? warp_launch_seconds : launch_seconds};
   // Under Stream-K, workers are at different places in K, and share less of L2.
   if (request.group_tiles > 1) cost.busiest_sm *= 1.05;
   if (request.shared_tiles > 0) {
     const double pieces = std::ceil(double(request.group_units) / request.group_tiles) + 1;
     cost.overhead +=
         pieces *
-        (piece_overhead + tile.m * tile.n * problem.b_count * kernel.sum_bytes / l2_bytes_per_clock) / hertz;
+        (piece_overhead + tile.m * tile.n * problem.b_count * kernel.sum_bytes / piece_bytes_per_clock) /
+        hertz;
   }
   for (const Side* side : {&kernel.rows, &kernel.columns}) {
     if (!side->repacked) continue;
@@ -171,9 +192,8 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
     cost.repack += launch_seconds + 2 * bytes * side->shape.format.parts / device.bytes_per_second;
   }
   cost.repack += reordering_seconds(problem, device);
-  // The tenth breaks ties among plans that memory alone would limit.
   cost.total = cost.repack + cost.overhead + std::max(cost.busiest_sm, cost.memory) +
-               std::min(cost.busiest_sm, cost.memory) / 10;
+               exposed_share * std::min(cost.busiest_sm, cost.memory);
   return cost;
 }
 

@@ -28,7 +28,7 @@ struct Residency {
 
 Residency multistage_residency(const device::Spec& device, const Config& config, const Kernel& kernel);
 
-/// From data sheets and counts of instructions. No constant in it has been fitted to a GPU's times.
+/// Rates come from each GPU's data sheet, and overheads from Hopper's times.
 Cost multistage_cost(const Problem& problem, const device::Spec& device, const Kernel& kernel,
                      const Launch& launch);
 
