@@ -84,6 +84,11 @@ def matmul(
     return dispatch((a, b, out, out_dtype, c, alpha, beta, epilogue, config, device, scale_a, scale_b))
 
 
+def launch(arguments: tuple[Any, ...], problem: Problem | None) -> Any:
+    """Calls the bindings, unseen by any framework."""
+    return _core.matmul(*arguments) if problem is None else _core.convolution.run(problem, *arguments)
+
+
 def dispatch(arguments: tuple[Any, ...], problem: Problem | None = None) -> Any:
     """Takes the arguments of the bindings' matmul there, by way of the framework if that must see them."""
     a, b = arguments[:2]
@@ -95,7 +100,7 @@ def dispatch(arguments: tuple[Any, ...], problem: Problem | None = None) -> Any:
         return in_jax(*arguments, problem=problem)
     if not is_torch or not torch_must_see(torch, a, b):
         try:
-            return _core.matmul(*arguments) if problem is None else _core.convolution.run(problem, *arguments)
+            return launch(arguments, problem)
         except NeedsGradient:
             # Only tracing the epilogue shows that one of its operands wants a gradient.
             if not is_torch:

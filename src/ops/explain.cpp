@@ -46,7 +46,10 @@ std::string plan_text(const plan::Problem& problem, const device::Spec& device, 
   const plan::Kernel& kernel = plan.kernel;
   const ScheduleRequest& request = plan.launch.request;
   std::string text;
-  if (!kernel.by_warps()) {
+  if (const auto& thin = kernel.thin) {
+    text += format("block      {} threads read straight from memory, {} of them along K{}\n",
+                   kernel.threads(), thin->k_lanes(), kernel.swapped ? "; it computes the transpose" : "");
+  } else if (!kernel.by_warps()) {
     const auto& [a, b] =
         kernel.swapped ? std::tie(kernel.columns, kernel.rows) : std::tie(kernel.rows, kernel.columns);
     text += format("loads      A: {}; B: {}\n", loading_text(kernel, a), loading_text(kernel, b));

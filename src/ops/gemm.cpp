@@ -10,6 +10,7 @@
 #include "ops/panels.hpp"
 #include "ops/placement.hpp"
 #include "ops/programs.hpp"
+#include "ops/recent.hpp"
 
 namespace kukri {
 namespace {
@@ -39,51 +40,76 @@ void allow_fallback(const plan::Problem& problem) {
         "there is no GPU, so products run on the emulator, slowly. Set device to 'emulator' to choose it.");
 }
 
-void run(device::Device& device, const ops::Call& call, const Options& options, bool staged) {
-  const std::vector<ops::Call> panels = ops::panels_of(call, device.spec(), options.config);
-  const std::span calls = panels.empty() ? std::span(&call, 1) : std::span(panels);
+/// The caller's memory if there is any, and else the device's, which `own` then holds.
+void* find_workspace(device::Device& device, int64_t bytes, const Workspace& given, void* stream,
+                     device::Buffer& own) {
+  if (bytes == 0) return nullptr;
+  if (given.data == nullptr && !given.allocate) {
+    own = device.scratch(bytes, stream);
+    return own.data();
+  }
+  if (given.data != nullptr && given.bytes < bytes)
+    refuse("workspace has {} bytes, and this call needs {}. Ask workspace_bytes first.", given.bytes, bytes);
+  void* const workspace = given.data != nullptr ? given.data : given.allocate(bytes);
+  if (workspace == nullptr || reinterpret_cast<uintptr_t>(workspace) % 16 != 0)
+    refuse("workspace starts at {}, and must be aligned to 16 bytes.", workspace);
+  if (!device.emulated() && !device::ordinal_of(workspace))
+    refuse("workspace is in host memory, and must be on the GPU.");
+  return workspace;
+}
+
+void run_panels(device::Device& device, const std::vector<ops::Call>& panels, const Options& options,
+                const Workspace& given) {
   std::vector<std::shared_ptr<const ops::Program>> programs;
   int64_t bytes = 0;
-  for (const ops::Call& each : calls) {
-    programs.push_back(ops::program_for(device, ops::describe(each, device.spec()), options.config));
+  for (const ops::Call& panel : panels) {
+    programs.push_back(ops::program_for(device, ops::describe(panel, device.spec()), options.config));
     bytes = std::max(bytes, programs.back()->workspace_bytes());
   }
-  const Workspace& given = options.workspace;
   device::Buffer own;
-  void* workspace = nullptr;
-  if (bytes > 0 && !staged && (given.data != nullptr || given.allocate)) {
-    if (given.data != nullptr && given.bytes < bytes) {
-      refuse("workspace has {} bytes, and this call needs {}. Ask workspace_bytes first.", given.bytes,
-             bytes);
-    }
-    workspace = given.data != nullptr ? given.data : given.allocate(bytes);
-    if (workspace == nullptr || reinterpret_cast<uintptr_t>(workspace) % 16 != 0) {
-      refuse("workspace starts at {}, and must be aligned to 16 bytes.", workspace);
-    }
-    if (!device.emulated() && !device::ordinal_of(workspace))
-      refuse("workspace is in host memory, and must be on the GPU.");
-  } else if (bytes > 0) {
-    own = device.scratch(bytes, options.stream);
-    workspace = own.data();
+  void* const workspace = find_workspace(device, bytes, given, options.stream, own);
+  for (size_t i = 0; i < panels.size(); ++i) programs[i]->run(panels[i], workspace, options.stream);
+}
+
+void run(device::Device& device, ops::PlannedCall& planned, const Options& options, const Workspace& given) {
+  if (const uint64_t epoch = ops::tuning_epoch();
+      planned.device != &device || planned.tuning_epoch != epoch) {
+    const std::vector<ops::Call> panels = ops::panels_of(planned.call, device.spec(), options.config);
+    if (!panels.empty()) return run_panels(device, panels, options, given);
+    planned.program = ops::program_for(device, ops::describe(planned.call, device.spec()), options.config);
+    planned.device = &device;
+    planned.tuning_epoch = epoch;
   }
-  for (size_t i = 0; i < calls.size(); ++i) programs[i]->run(calls[i], workspace, options.stream);
+  device::Buffer own;
+  void* const workspace =
+      find_workspace(device, planned.program->workspace_bytes(), given, options.stream, own);
+  planned.program->run(planned.call, workspace, options.stream);
+}
+
+void place_and_run(ops::PlannedCall& planned, const Options& options) {
+  const ops::Call& call = planned.call;
+  const ops::Placement placement = ops::place(call, options.device);
+  if (placement.fallback) allow_fallback(ops::describe(call));
+  if (call.grouping.offsets_array >= 0) ops::check_group_status(placement.device, options.stream);
+  if (!placement.on_host || placement.device.emulated())
+    return run(placement.device, planned, options, options.workspace);
+  ops::PlannedCall on_gpu{.call = call};
+  ops::StagedArrays staged(placement.device, on_gpu.call, options.stream);
+  run(placement.device, on_gpu, options, {});
+  staged.download();
 }
 
 }  // namespace
 
 void ops::launch(Call call, const Options& options) {
-  const Placement placement = place(call, options.device);
-  if (placement.fallback) allow_fallback(describe(call));
-  if (call.grouping.offsets_array >= 0) check_group_status(placement.device, options.stream);
-  if (!placement.on_host || placement.device.emulated()) return run(placement.device, call, options, false);
-  StagedArrays staged(placement.device, call, options.stream);
-  run(placement.device, call, options, true);
-  staged.download();
+  PlannedCall planned{.call = std::move(call)};
+  place_and_run(planned, options);
 }
 
 void gemm(const Gemm& gemm) {
   const base::ProfilerRange range("gemm");
-  ops::Call call = ops::flatten(gemm);
+  std::unique_ptr<ops::PlannedCall> planned = ops::recall(gemm);
+  const ops::Call& call = planned->call;
   for (const ops::Argument& argument : call.arguments) {
     if (argument.view.data == nullptr && ops::has_elements(argument.view)) {
       refuse("{} has shape {} but a null pointer.", argument.label(), to_string(argument.view.shape));
@@ -91,7 +117,8 @@ void gemm(const Gemm& gemm) {
   }
   ops::check_overlaps(call);
   if (call.grouping) ops::check_host_indices(call);
-  ops::launch(std::move(call), gemm.options);
+  place_and_run(*planned, gemm.options);
+  ops::remember(gemm, std::move(planned));
 }
 
 void set_warning_handler(std::function<void(const std::string&)> handler) {

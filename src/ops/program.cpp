@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory_resource>
 #include <utility>
 
 #include "jit/compile.hpp"
@@ -292,12 +293,14 @@ void Program::launch_all(const Call& call, void* workspace, void* stream, const 
     return static_cast<char*>(workspace) + workspace_.offsets[array];
   };
   if (product_ != nullptr) {
-    std::vector<Operand> operands = operands_;
+    std::array<std::byte, 2048> usual;
+    std::pmr::monotonic_buffer_resource memory(usual.data(), usual.size());
+    std::pmr::vector<Operand> operands(operands_.begin(), operands_.end(), &memory);
     for (int i = 0; i < std::ssize(operands); ++i) {
       operands[i].data = workspace_.offsets[i] < 0 ? call.arguments[i].view.data : in_workspace(i);
     }
     // A kernel with no maps still has room for one.
-    std::vector<arch::TensorMap> maps(std::max<size_t>(maps_.size(), 1));
+    std::pmr::vector<arch::TensorMap> maps(std::max<size_t>(maps_.size(), 1), &memory);
     for (size_t i = 0; i < maps_.size(); ++i) {
       device::TensorMapSpec spec = maps_[i].spec;
       spec.base = operands[maps_[i].array].data;

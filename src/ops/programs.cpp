@@ -1,5 +1,6 @@
 #include "ops/programs.hpp"
 
+#include <atomic>
 #include <mutex>
 #include <stdexcept>
 #include <unordered_map>
@@ -18,6 +19,7 @@ constexpr size_t most_programs = size_t{1} << 15;
 struct Programs {
   std::mutex mutex;
   std::unordered_map<std::string, std::shared_ptr<const Program>> by_key;
+  std::atomic<uint64_t> epoch = 0;
 };
 
 Programs& programs() {
@@ -62,6 +64,9 @@ std::shared_ptr<const Program> program_for(device::Device& device, const plan::P
 void forget_programs() {
   const std::scoped_lock lock(programs().mutex);
   programs().by_key.clear();
+  ++programs().epoch;
 }
+
+uint64_t tuning_epoch() { return programs().epoch; }
 
 }  // namespace kukri::ops

@@ -23,4 +23,7 @@ std::shared_ptr<const Program> program_for(device::Device& device, const plan::P
 /// After the stored tuning has changed.
 void forget_programs();
 
+/// How often that has happened.
+uint64_t tuning_epoch();
+
 }  // namespace kukri::ops

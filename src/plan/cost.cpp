@@ -7,6 +7,7 @@
 #include "plan/direct.hpp"
 #include "plan/groups.hpp"
 #include "plan/multistage.hpp"
+#include "plan/thin.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -24,6 +25,7 @@ constexpr double conversion_latency_share = 0.43;  ///< and the share of its MMA
 constexpr double sparse_share = 1.15;              ///< Shared memory limits sparse MMAs,
 constexpr double sparse_block_clocks = 52;         ///< and gives them 64 rows of a weight in this.
 constexpr double chunk_store_instructions = 2;
+constexpr double element_store_instructions = 6;
 constexpr double column_merge_instructions = 192;  ///< For each span, whose shuffles overlap.
 constexpr double transposed_row_clocks = 1.4;
 constexpr double grouped_cluster_share = 1.04;
@@ -317,6 +319,7 @@ class Estimate {
           node == NodeType::shifted_store || (node == NodeType::chunk_store && kernel_.by_warps());
       count += node == NodeType::direct_load || node == NodeType::direct_store ? fit.direct_instructions
                : shifted                                                       ? fit.shifted_instructions
+               : node == NodeType::element_store                               ? element_store_instructions
                : node == NodeType::chunk_store                                 ? chunk_store_instructions
                : node == NodeType::none                                        ? 0
                                                                                : fit.node_instructions;
@@ -364,8 +367,7 @@ class Estimate {
 
   double grid_sum_time() const {
     if (request_.shared_tiles == 0) return 0;
-    const double parts =
-        std::ceil(double(request_.group_units) / request_.group_tiles) + (request_.group_tiles > 1 ? 0.5 : 0);
+    const double parts = launch_.pieces() + (request_.group_tiles > 1 ? 0.5 : 0);
     return fit.grid_sum + parts * (fit.flight * kernel_.block.thread_sums() / 64 +
                                    sum_bytes() / request_.cluster_k /
                                        std::sqrt(adding_blocks(kernel_, launch_)) / fit.grid_sum_bytes);
@@ -447,6 +449,7 @@ Cost Estimator::operator()(const Kernel& kernel, const Launch& launch) const {
     return cost;
   }
   if (kernel.direct) return direct_cost(problem, device);
+  if (kernel.thin) return thin_cost(problem, device, kernel, launch);
   if (kernel.instructions.atom != Atom::wgmma) return multistage_cost(problem, device, kernel, launch);
   const Estimate parts(*this, kernel, launch);
   Cost cost = kernel.by_warps() ? parts.by_warps() : parts.by_blocks();

@@ -163,12 +163,12 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
   if (step.by_spans) return NodeType::span_store;
-  const bool has_room =
-      bytes <= 8 && kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
-                        (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
-                         : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
-                                                                   : most_multistage_staging_bytes);
-  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 && has_room;
+  const bool has_room = (bytes <= 8 || !kernel.specialised()) &&
+                        kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
+                            (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
+                             : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
+                                                                       : most_multistage_staging_bytes);
+  const bool staged = array.column_stride == 1 && kernel.columns.extent >= 8 && has_room && !kernel.thin;
   if (is_folded(problem, step.index)) {
     if (step.kind == operand) return NodeType::direct_load;
     return staged && !kernel.swapped && has_whole_chunks(kernel, array) ? NodeType::chunk_store
@@ -186,8 +186,9 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
         suits_tma(problem, array.transposed(), kernel.columns.extent, kernel.rows.extent))
       return NodeType::transposed_store;
     if (!staged) return NodeType::direct_store;
-    return !grouped_columns && has_whole_chunks(kernel, array) ? NodeType::chunk_store
-                                                               : NodeType::shifted_store;
+    if (!grouped_columns && has_whole_chunks(kernel, array)) return NodeType::chunk_store;
+    return bytes >= (getenv("XS") ? atoi(getenv("XS")) : 4) ? NodeType::element_store
+                                                            : NodeType::shifted_store;
   }
   if (array.column_stride == 0) return NodeType::row_values;
   if (array.row_stride == 0) return NodeType::column_values;
@@ -201,6 +202,7 @@ int node_bytes(const Problem& problem, const EpilogueShape& shape, const Step& s
     case NodeType::tma_store:
     case NodeType::transposed_store:
     case NodeType::shifted_store:
+    case NodeType::element_store:
     case NodeType::chunk_store:
       return shape.staging_bytes(bytes_of(problem.arrays[step.index].type));
     case NodeType::column_reduction:
@@ -239,6 +241,11 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
                                .element_bytes = bytes_of(of_b ? problem.b_type() : problem.a_type())};
     if (of_b && problem.decoding.packed) return packed_side(problem, kernel, format);
     if (!of_b && problem.grouping.gather_array >= 0) return gathered_side(problem, kernel, format);
+    if (choice.thin) {
+      return Side{.first_array = of_b ? 1 : 0,
+                  .extent = of_b ? problem.n : problem.m,
+                  .shape = {format, Loading::elements}};
+    }
     if (is_windowed(problem, of_b ? 1 : 0)) return windowed_side(problem, choice, of_b ? 1 : 0, format);
     Side made = make_side(problem, kernel, of_b ? 1 : 0, of_b ? problem.b_count : 1,
                           of_b ? problem.n : problem.m, format);
@@ -278,7 +285,9 @@ Kernel make_kernel(const Problem& problem, const KernelChoice& choice) {
   kernel.block.step_registers = step_registers(problem, kernel);
   kernel.epilogue = {.rows = tile.m,
                      .columns = tile.n,
-                     .team_warps = kernel.by_warps() ? 1 : kernel.block.team_warps(),
+                     .team_warps = kernel.by_warps() ? 1
+                                   : choice.thin     ? tile.m / 16
+                                                     : kernel.block.team_warps(),
                      .teams = kernel.by_warps() ? WarpShape::block_warps : kernel.block.teams,
                      .block_stride = kernel.by_warps() ? 16 : 64,
                      .batch_rank = problem.batch_rank,

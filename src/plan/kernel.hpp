@@ -1,11 +1,13 @@
 // One kernel for one problem: everything that is decided at compile time.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kukri/config.hpp"
 #include "kukri/kernel/block_shape.hpp"
 #include "kukri/kernel/epilogue/shape.hpp"
+#include "kukri/kernel/thin_shape.hpp"
 #include "kukri/kernel/warp_shape.hpp"
 #include "plan/generation.hpp"
 #include "plan/problem.hpp"
@@ -19,6 +21,7 @@ struct KernelChoice {
   bool swapped = false;  ///< The kernel computes the transpose, Bᵀ·Aᵀ, and its rows are D's columns.
   bool repack = false;
   Instructions instructions;
+  std::optional<ThinShape> thin;  ///< Then the tile has 16 columns, of which only these are computed.
 
   bool operator==(const KernelChoice&) const = default;
 };
@@ -47,6 +50,7 @@ enum class NodeType : uint8_t {
   tma_load,
   direct_store,
   shifted_store,
+  element_store,
   chunk_store,
   tma_store,
   transposed_store,
@@ -82,14 +86,17 @@ struct Kernel : KernelChoice {
   bool direct = false;             ///< One of a convolution's: see plan/direct.hpp.
 
   bool by_warps() const { return consumers == Consumers::warp; }
-  bool multistage() const { return !by_warps() && instructions.atom != Atom::wgmma; }
+  bool multistage() const { return !by_warps() && !thin && instructions.atom != Atom::wgmma; }
   /// Only Hopper's skeleton has TMA and warps that load.
-  bool specialised() const { return !by_warps() && !multistage(); }
+  bool specialised() const { return !by_warps() && instructions.atom == Atom::wgmma; }
   /// Whether it reads floats across K where they lie, which a copy along K may beat.
   bool transposes_floats() const { return rows_in_registers && rows.shape.format.element_bytes == 4; }
-  int threads() const { return specialised() ? block.threads() : 32 * epilogue.warps(); }
+  int threads() const {
+    return specialised() ? block.threads() : thin ? ThinShape::threads : 32 * epilogue.warps();
+  }
   int blocks_per_sm() const {
     if (specialised()) return block.blocks_per_sm();
+    if (thin) return thin->blocks_per_sm();
     // Only other blocks hide a multistage tile's start and end, and small tiles leave registers for more.
     if (rows.whole_chunks && columns.whole_chunks && block.held_registers() <= 64)
       return block.held_registers() <= 32 ? 4 : 3;
@@ -100,6 +107,7 @@ struct Kernel : KernelChoice {
     return direct && tile.m * tile.n > 256 ? 3 : 2;
   }
   int shared_bytes(int stages) const {
+    if (thin) return epilogue_bytes + thin->shared_bytes();
     const int stage_bytes = stages * block.stage_bytes();
     return specialised() ? barrier_bytes + epilogue_bytes + stage_bytes
                          : greater(epilogue_bytes, stage_bytes);

@@ -14,6 +14,10 @@ using fmt::format;
 
 DType type_of(const Problem& problem, const Side& side) { return problem.arrays[side.first_array].type; }
 
+bool conjugates(const Problem& problem, const Side& side) {
+  return is_complex_type(type_of(problem, side)) && problem.arrays[side.first_array].conjugated;
+}
+
 std::string operand_shape(const OperandShape& shape) {
   constexpr std::array loadings{"tma", "shifted", "elements", "blocks"};
   return format(
@@ -63,8 +67,8 @@ std::string patch_atom(const Problem& problem, const Kernel& kernel) {
              kernel.by_warps() || kernel.block.a.format.k_major,
              kernel.by_warps() || kernel.block.b.format.k_major, device_type(a), device_type(b));
   if (is_complex_type(a)) {
-    return format("ComplexPatch<{}, {}, {}>", atom, problem.arrays[kernel.rows.first_array].conjugated,
-                  problem.arrays[kernel.columns.first_array].conjugated);
+    return format("ComplexPatch<{}, {}, {}>", atom, conjugates(problem, kernel.rows),
+                  conjugates(problem, kernel.columns));
   }
   return kind == Atom::integer || (a == input && b == input)
              ? atom
@@ -101,7 +105,21 @@ std::string mainloop_before_rounding(const Problem& problem, const Kernel& kerne
                                 : format("DirectStep<{}, shape>", feed(problem, kernel)));
 }
 
+std::string thin_mainloop(const Problem& problem, const Kernel& kernel) {
+  const ThinShape& shape = *kernel.thin;
+  return format(R"(ThinMainloop<{}, {}, {},
+      ThinShape{{.rows = {}, .columns = {}, .k_major = {}, .swapped = {}, .element_bytes = {}, .sum_bytes = {},
+                .batch_rank = {}}},
+      {}, {}>)",
+                device_type(problem.a_type()),
+                device_type(kernel.instructions.widens ? DType::f64 : problem.sum_type()),
+                device_type(problem.sum_type()), shape.rows, shape.columns, shape.k_major, shape.swapped,
+                shape.element_bytes, shape.sum_bytes, shape.batch_rank, conjugates(problem, kernel.rows),
+                conjugates(problem, kernel.columns));
+}
+
 std::string mainloop(const Problem& problem, const Kernel& kernel) {
+  if (kernel.thin) return thin_mainloop(problem, kernel);
   if (kernel.direct) return direct_mainloop(problem, device_type(problem.a_type()));
   const std::string text = mainloop_before_rounding(problem, kernel);
   return kernel.instructions.sums_doubles() ? format("RoundingMainloop<{}>", text) : text;
@@ -135,7 +153,7 @@ std::string mainloop_includes(const Problem& problem, const Kernel& kernel) {
   const auto include = [&](bool needed, std::string_view header) {
     if (needed) text += format("#include <kukri/{}.hpp>\n", header);
   };
-  include(!kernel.specialised(), "tile/patch_adapters");
+  include(kernel.multistage() || kernel.by_warps(), "tile/patch_adapters");
   include(kernel.promotes, "kernel/promotion");
   include(kernel.specialised() && kernel.instructions.splits, "kernel/split_feed");
   include(kernel.rows_in_registers, "kernel/register_feed");
@@ -147,7 +165,7 @@ std::string mainloop_includes(const Problem& problem, const Kernel& kernel) {
 
 std::string mainloop_parts(const Problem& problem, const Kernel& kernel) {
   const BlockShape& block = kernel.block;
-  if (kernel.direct || kernel.by_warps())
+  if (kernel.direct || kernel.by_warps() || kernel.thin)
     return format("  using Mainloop = {};\n", mainloop(problem, kernel));
   return format(R"(  static constexpr BlockShape shape{{.a = {}, .b = {},
       .team_warpgroups = {}, .teams = {}, .batch_rank = {}, .sum_words = {}, .step_registers = {}}};

@@ -1,10 +1,12 @@
 #include "plan/menu.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/refuse.hpp"
 #include "plan/direct.hpp"
 #include "plan/multistage.hpp"
+#include "plan/thin.hpp"
 
 namespace kukri::plan {
 namespace {
@@ -171,7 +173,15 @@ std::vector<Kernel> kernels_with(const Problem& problem, const Config& config, I
 }  // namespace
 
 void check_config(const Config& config) {
-  if (const auto& tile = config.tile) {
+  if (const auto& tile = config.tile; tile && is_thin(*tile)) {
+    const auto [columns, rows] = std::minmax(tile->m, tile->n);
+    if (!std::has_single_bit(static_cast<unsigned>(columns)) || columns < 1 || (rows != 16 && rows != 64)) {
+      refuse(
+          "tile = {}x{} does not fit: each extent must be a multiple of 16, or else 1, 2, 4 or 8 beside 16 "
+          "or 64.",
+          tile->m, tile->n);
+    }
+  } else if (tile) {
     for (const int extent : {tile->m, tile->n, tile->k}) {
       if (extent < 16 || extent > 256 || extent % 16 != 0) {
         refuse("tile = {}x{}x{} does not fit: each extent must be a multiple of 16, from 16 to 256.", tile->m,
@@ -210,6 +220,8 @@ std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, con
            to_string(config));
   const Instructions best = instructions_for(problem, device, config);
   if (is_direct(problem)) return {direct_kernel(problem, config, best)};
+  std::vector<Kernel> thin = thin_kernels(problem, config, best);
+  if (config.tile && !thin.empty()) return thin;
   const char* fault = "no kernel has such consumers";
   std::vector<Kernel> kernels = kernels_with(problem, config, best, fault);
   const Instructions other = in_place(problem, best);
@@ -222,6 +234,7 @@ std::vector<Kernel> menu(const Problem& problem, const device::Spec& device, con
     std::ranges::move(kernels_with(problem, config, other, fault), std::back_inserter(kernels));
   if (kernels.empty())
     refuse("{} does not fit: {}.", config == Config{} ? "the call" : to_string(config), fault);
+  std::ranges::move(thin, std::back_inserter(kernels));
   return kernels;
 }
 

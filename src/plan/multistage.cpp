@@ -143,13 +143,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
   const ScheduleRequest& request = launch.request;
   const Tile& tile = kernel.tile;
   const double hertz = clock_hertz(device);
-  const double units = double(launch.units());
-  const double turns =
-      std::ceil((units + double(launch.cluster_tiles() - request.shared_tiles)) / request.workers);
-  const double unit_turns = std::ceil(units / request.workers);
-  const double steps =
-      unit_turns * std::ceil(double(request.group_tiles) * request.steps / request.group_units) +
-      (turns - unit_turns) * request.steps;
+  const auto [turns, steps] = launch.longest_share();
   // Blocks start as those of the stream's previous kernel end, so the first SMs to end are filled up.
   const double sm_workers = request.workers > device.sms && !kernel.by_warps()
                                 ? launch.blocks_per_sm
@@ -180,9 +174,8 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
   // Under Stream-K, workers are at different places in K, and share less of L2.
   if (request.group_tiles > 1) cost.busiest_sm *= 1.05;
   if (request.shared_tiles > 0) {
-    const double pieces = std::ceil(double(request.group_units) / request.group_tiles) + 1;
     cost.overhead +=
-        pieces *
+        (launch.pieces() + 1) *
         (piece_overhead + tile.m * tile.n * problem.b_count * kernel.sum_bytes / piece_bytes_per_clock) /
         hertz;
   }

@@ -100,14 +100,14 @@ Config config_of(const Plan& plan, const Config& asked) {
                 .batch_invariant = asked.batch_invariant,
                 .precision = asked.precision};
   if (kernel.by_warps()) return config;
-  config.cluster = {request.cluster_m, request.cluster_n, request.cluster_k};
-  if (kernel.swapped) {
-    std::swap(config.tile->m, config.tile->n);
-    std::swap(config.cluster->m, config.cluster->n);
-  }
-  config.stages = plan.launch.stages;
+  if (kernel.thin) config.tile->n = kernel.thin->columns;
+  if (kernel.swapped) std::swap(config.tile->m, config.tile->n);
   config.schedule = plan.launch.schedule;
   if (plan.launch.schedule != Schedule::data_parallel) config.split_k = plan.launch.split_k;
+  if (kernel.thin) return config;
+  config.cluster = {request.cluster_m, request.cluster_n, request.cluster_k};
+  if (kernel.swapped) std::swap(config.cluster->m, config.cluster->n);
+  config.stages = plan.launch.stages;
   // For floats, it also tells a kernel that splits from one that does not.
   if (kernel.repack || kernel.block.loads_by_threads() || kernel.transposes_floats() ||
       kernel.instructions.splits_or_stands_in())

@@ -18,9 +18,9 @@ constexpr size_t portfolio_size = 10;
 constexpr size_t most_portfolios = 1024;
 
 /// Some are odd, since M can be a pitch.
-constexpr std::array ladder{7,    16,   31,   48,   64,   127,  192,  256,  383,
-                            512,  640,  768,  1024, 1280, 1535, 1792, 2048, 2304,
-                            2688, 3072, 3583, 4096, 4864, 5632, 6399, 7296, 8192};
+constexpr std::array ladder{3,    7,    16,   31,   48,   64,   127,  192,  256,  383,
+                            512,  640,  768,  1024, 1280, 1535, 1792, 2048, 2304, 2688,
+                            3072, 3583, 4096, 4864, 5632, 6399, 7296, 8192};
 
 /// The logarithm of the least time at each rung.
 using Times = std::array<double, ladder.size()>;
@@ -37,6 +37,7 @@ Identity identity_of(const Kernel& kernel) {
   for (const OperandShape* shape : {&kernel.block.a, &kernel.block.b})
     put(shape->loading, shape->format.k_major);
   put(kernel.rows.whole_chunks, kernel.columns.whole_chunks);
+  if (kernel.thin) put(kernel.thin->columns, kernel.thin->k_major);
   for (const PlacedNode& node : kernel.nodes) put(node.type);
   return identity;
 }

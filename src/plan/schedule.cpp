@@ -57,6 +57,8 @@ class Launches {
     }
     if (kernel_.by_warps()) {
       by_warps();
+    } else if (kernel_.thin) {
+      with_cluster({});
     } else if (most_stages(1) < std::max(config_.stages.value_or(2), 2)) {
       const int stages = config_.stages.value_or(2);
       return fmt::format(
@@ -94,6 +96,7 @@ class Launches {
   /// rate.
   int blocks_per_sm() const {
     if (kernel_.multistage()) return multistage_residency(device_, config_, kernel_).blocks_per_sm;
+    if (kernel_.thin) return config_.max_sms ? 1 : kernel_.blocks_per_sm();
     return converts_ && kernel_.blocks_per_sm() > 1 && !config_.max_sms &&
                    config_.stages.value_or(4) <= most_stages(2)
                ? 2
@@ -263,6 +266,10 @@ class Launches {
       request.workers = static_cast<int>(ceil_div(turns, ceil_div(turns, workers)));
     }
     choose_bands(request);
+    if (kernel_.thin) {
+      taken_ = true;
+      return take_(launch);
+    }
 
     const int fewest = std::max(2, stages_for_cluster_sum(request.cluster_k));
     const int64_t steps = ceil_div(turns, request.workers) * ceil_div(request.steps, request.cluster_k);
@@ -303,6 +310,15 @@ int64_t Launch::cluster_tiles() const {
          ceil_div(request.tiles_n, request.cluster_n) * request.batches;
 }
 
+double Launch::pieces() const { return std::ceil(double(request.group_units) / request.group_tiles); }
+
+Launch::Share Launch::longest_share() const {
+  const double turns = std::ceil(double(units() + cluster_tiles() - request.shared_tiles) / request.workers);
+  const double unit_turns = std::ceil(double(units()) / request.workers);
+  const double unit_steps = std::ceil(double(request.group_tiles) * request.steps / request.group_units);
+  return {turns, unit_turns * unit_steps + (turns - unit_turns) * request.steps};
+}
+
 int adding_blocks(const Kernel& kernel, const Launch& launch) {
   const ScheduleRequest& request = launch.request;
   // A warp that hangs back must have nothing else to do, and must gain more than a trip to L2.
@@ -310,7 +326,7 @@ int adding_blocks(const Kernel& kernel, const Launch& launch) {
       request.group_tiles == 1 && launch.cluster_tiles() == request.shared_tiles &&
       launch.units() <= request.workers &&
       (request.group_units - 1) * tile_sum_bytes(kernel) >= request.cluster_k * (int64_t{64} << 10);
-  if (!pays || kernel.needs_whole_team || kernel.by_warps()) return 1;
+  if (!pays || kernel.needs_whole_team || kernel.by_warps() || kernel.thin) return 1;
   return std::min(request.group_units, ceil_div(kernel.block.team_warps(), request.cluster_k));
 }
 

@@ -20,6 +20,15 @@ struct Launch {
 
   int cluster_size() const { return request.cluster_m * request.cluster_n * request.cluster_k; }
   int64_t cluster_tiles() const;  ///< In the whole problem.
+  /// Of a tile that is split.
+  double pieces() const;
+
+  /// What the busiest worker does.
+  struct Share {
+    double turns, steps;
+  };
+  Share longest_share() const;
+
   int64_t units() const { return int64_t{request.shared_tiles} / request.group_tiles * request.group_units; }
 };
 

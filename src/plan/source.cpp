@@ -36,6 +36,7 @@ std::string_view node_template(NodeType type) {
                              "TmaLoad",
                              "DirectStore",
                              "ShiftedStore",
+                             "ElementStore",
                              "ChunkStore",
                              "TmaStore",
                              "TransposedStore",
@@ -215,6 +216,11 @@ std::string types_name(const Problem& problem) {
 }
 
 std::string kernel_name(const Problem& problem, const Kernel& kernel) {
+  if (const auto& thin = kernel.thin) {
+    return format("kukri_gemm_{}_{}x{}x{}_thin_{}{}{}", types_name(problem), thin->rows, thin->columns,
+                  thin->depth(), thin->k_major ? 'k' : 'm', kernel.swapped ? "_swapped" : "",
+                  problem.steps.size() > 2 ? "_fused" : "");
+  }
   std::string name =
       format("kukri_{}_{}_{}x{}x{}_{}",
              problem.convolution ? name_of(problem.convolution->pass)
@@ -239,6 +245,7 @@ std::string kernel_name(const Problem& problem, const Kernel& kernel) {
 jit::Source product_source(const Problem& problem, const Kernel& kernel) {
   const std::string name = kernel_name(problem, kernel);
   const std::string_view skeleton = kernel.by_warps()     ? "warp_gemm"
+                                    : kernel.thin         ? "thin_gemm"
                                     : kernel.multistage() ? "multistage_gemm"
                                                           : "gemm";
   std::string includes =

@@ -69,6 +69,27 @@ TEST(HostSide, AWarmCallNeitherWaitsNorLoadsNorKeepsMemory) {
   EXPECT_EQ(fake_gpu(0).allocated, before.allocated);
 }
 
+TEST(HostSide, ARepeatedShapeIsStillPlacedAndChecked) {
+  const Operands first(0), second(1);
+  first.multiply(64, 64, 64);
+  const int64_t launches = fake_gpu(1).launches;
+  second.multiply(64, 64, 64);
+  EXPECT_EQ(fake_gpu(1).launches, launches + 1);
+
+  const auto expect_refusal = [&](const View& d, const char* message) {
+    second.multiply(64, 64, 64);
+    EXPECT_THAT([&] { gemm(second.matrix(0, 64, 64), second.matrix(1, 64, 64), d); },
+                ThrowsMessage<std::invalid_argument>(HasSubstr(message)));
+  };
+  View d = second.matrix(2, 64, 64);
+  expect_refusal(second.matrix(0, 64, 64), "out overlaps a");
+  expect_refusal(first.matrix(2, 64, 64), "out is on cuda:0");
+  expect_refusal({nullptr, d.dtype, d.shape, d.strides}, "null pointer");
+  expect_refusal({static_cast<char*>(d.data) + 1, d.dtype, d.shape, d.strides}, "not aligned");
+  d.read_only = true;
+  expect_refusal(d, "read-only");
+}
+
 TEST(HostSide, AFullGpuIsAnErrorThatLaunchesNothingAndPasses) {
   const Operands operands(0);
   FakeGpu& gpu = fake_gpu(0);

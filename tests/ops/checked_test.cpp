@@ -147,6 +147,23 @@ TEST_P(Checked, SoAreTwoBsAndGroups) {
   }
 }
 
+TEST(CheckedThin, ABlockTakesOneTileAfterAnother) {
+  if (device::has_gpu()) GTEST_SKIP() << "the arrays are on the GPU, where the emulator cannot read them";
+  constexpr int m = 150, n = 3, k = 600;
+  const auto b = TestArray(f32, {k, n}).fill(small_integers(2));
+  for (const int rows : {16, 64}) {
+    const auto a = TestArray(f32, {m, k}, rows == 16 ? Axes{k, 1} : Axes{1, m}).fill(small_integers(1));
+    const Filler ab = product(a, b);
+    for (const int pieces : {1, 2}) {
+      TestArray d(f32, {m, n}), columns(f32, {n});
+      gemm(a, b, [&](const Expr& acc) { return outputs(store(d, acc), store(columns, sum(acc, 0))); },
+           {.config = {.tile = Tile{rows, 4}, .split_k = pieces, .max_sms = 2},
+            .device = "emulator:checked:early:shuffled"});
+      EXPECT_TRUE(d.holds(ab)) << rows << " rows in " << pieces;
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Kernels, Checked, ::testing::ValuesIn(samples),
                          [](const auto& info) { return info.param.name; });
 

@@ -17,8 +17,8 @@ def indices(*values):
     return torch.tensor(values, device=DEVICE)
 
 
-def of_type(dtype, k=32):
-    return kukri.matmul, integers(3, k, dtype=dtype), integers(k, 24, dtype=dtype)
+def of_type(dtype, k=32, tile=None):
+    return functools.partial(kukri.matmul, config=kukri.Config(tile=tile)), integers(3, k, dtype=dtype), integers(k, 24, dtype=dtype)
 
 
 def against(pack):
@@ -37,8 +37,9 @@ def convolution(function, a, b, **more):
 X, W = (3, 16, 6, 5), (16, 16, 3, 3)
 # The first factor of each has three elements along its first axis.
 OPERATIONS = {
-    "fp32": lambda: of_type(F32),
-    "complex": lambda: of_type(torch.complex64),
+    "fp32": lambda: of_type(F32, tile=(16, 64, 32)),
+    "thin": lambda: of_type(F32, tile=(4, 16)),
+    "complex": lambda: of_type(torch.complex64, tile=(16, 64, 16)),
     "fp8": lambda: of_type(E4M3),
     "int4": lambda: against(lambda q: kukri.pack_int4(q, integers(2, 24))),
     "sparse": lambda: against(lambda q: kukri.pack_sparse(q.half() * (indices(*range(64)) % 2)[:, None])),

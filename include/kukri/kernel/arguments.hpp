@@ -85,6 +85,10 @@ struct ScaleSlot {
   }
 };
 
+/// Reading at the edge spares a branch, after which ptxas may no longer trust that a warp is whole. A group
+/// may be empty, and its array never is.
+KUKRI_DEVICE int nearest(int index, int extent) { return lesser(index, greater(extent - 1, 0)); }
+
 /// One matrix of a batch with `Rank` axes.
 template <int Rank>
 class BatchIndex {

@@ -21,9 +21,9 @@ class SideScales {
     left_ = extent - line;
     KUKRI_UNROLL
     for (int i = 0; i < pointers_.size; ++i) {
-      const uint32_t nearest = greater(lesser(line + Places::at(i * run % fetched), extent - 1), 0);
+      const uint32_t inside = nearest(line + Places::at(i * run % fetched), extent);
       pointers_[i] =
-          &batch.template matrix<const float>(operands_[i * run / fetched], 0, 0)(nearest / slot.span, block);
+          &batch.template matrix<const float>(operands_[i * run / fetched], 0, 0)(inside / slot.span, block);
     }
   }
 

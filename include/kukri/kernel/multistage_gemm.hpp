@@ -212,12 +212,12 @@ KUKRI_DEVICE void run_multistage_gemm(const GemmLaunch& launch, const Arguments&
   typename Config::Scheduler scheduler(launch.schedule, arch::block_index(), arguments);
   typename Config::LoaderA a(arguments, arguments.extents.m, Sharing{});
   typename Config::LoaderB b(arguments, arguments.extents.n, Sharing{});
-  arch::wait_for_previous_kernel();
-  arch::release_next_kernel();
   for (Work work; scheduler.next(work);) {
     const BatchIndex<Config::shape.batch_rank> batch(arguments.extents, work.batch);
     a.seek(work.first_row(Graph::shape.rows), batch);
     b.seek(work.first_column(Graph::shape.columns), batch);
+    arch::wait_for_previous_kernel();
+    arch::release_next_kernel();
     typename Config::Mainloop::Sums sums;
     Config::Mainloop::run(sums, a, b, arguments, work, launch.stages.value, arch::warp_index());
     // Made afresh, or the addresses that follow from it would be hoisted, and fill registers during the MMAs.

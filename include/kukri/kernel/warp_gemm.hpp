@@ -77,9 +77,9 @@ KUKRI_DEVICE void run_warp_gemm(const GemmLaunch& launch, const Arguments& argum
                                        arch::block_index() * WarpShape::block_warps + team.index, arguments);
   Epilogue<typename Config::Graph, typename Config::Mainloop> epilogue(arguments, team,
                                                                        arch::dynamic_shared());
-  arch::wait_for_previous_kernel();
-  arch::release_next_kernel();
   for (Work work; scheduler.next(work);) {
+    arch::wait_for_previous_kernel();
+    arch::release_next_kernel();
     epilogue.begin(work);
     typename Config::Mainloop::Sums sums;
     Config::Mainloop::run(sums, arguments, work);

@@ -57,6 +57,10 @@ KUKRI_DEVICE void store_patch(const SharedTile<T, format>& tile, int row, int co
       if constexpr (is_fp8<T>) {
         reinterpret_cast<Pair<T>&>(first) = bit_cast<Pair<T>>(
             arch::pack_fp8_pair<T>(convert<float>(values[i]), convert<float>(values[i + 1])));
+      } else if constexpr (sizeof(T) == sizeof(Chunk)) {
+        // The swizzle parts such neighbours.
+        first = convert<T>(values[i]);
+        tile(row + Patch<>::row(lane, i), column + Patch<>::column(lane, i + 1)) = convert<T>(values[i + 1]);
       } else {
         reinterpret_cast<Pair<T>&>(first) = {convert<T>(values[i]), convert<T>(values[i + 1])};
       }

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from kukri import _core
+from kukri._arrays import DTYPES
 from kukri._conv_problem import Problem, make_problem
-from kukri._matmul import dispatch
+from kukri._matmul import dispatch, launch
 from kukri.torch._call import autocast
 from kukri.torch._conv_operator import gradient_pass
 from kukri.torch._definition import is_watched
 from kukri.torch._operator import sum_to, without_autocast
 
-_FLOATS = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32", torch.float64: "fp64"}
+_FLOATS = {getattr(torch, DTYPES[name]): name for name in ("bf16", "fp16", "fp32", "fp64")}
 
 Pass = tuple[Tensor, Tensor, Problem | None]
 """A product's two factors, or a convolution's and its settings."""
@@ -31,10 +31,6 @@ class Passes(Protocol):
 
     def gradient(self, which: int, x: Tensor, weight: Tensor, dy: Tensor) -> Pass:
         """That of x if `which` is 0, or of the weight."""
-
-
-def _launch(arguments: tuple[Any, ...], problem: Problem | None) -> Any:
-    return _core.matmul(*arguments) if problem is None else _core.convolution.run(problem, *arguments)
 
 
 def _compute(by: Callable[..., Any], of: Pass, dtype: str | None, bias: Tensor | None = None) -> Any:
@@ -97,12 +93,12 @@ class KukriLayer(torch.autograd.Function):
         # Beside a frozen weight only x's shape is needed, so its memory may go.
         kept = rounded[0] if weight.requires_grad else rounded[0].new_empty(()).expand(x.shape)
         ctx.save_for_backward(bias, kept, rounded[1])
-        return _compute(_launch, passes.forward(*rounded), None, bias)
+        return _compute(launch, passes.forward(*rounded), None, bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         if not torch.is_grad_enabled() and forward_ad._current_level < 0 and not is_watched(gradients):
-            return _gradients(ctx, gradients[0], _launch)
+            return _gradients(ctx, gradients[0], launch)
         with without_autocast(gradients[0]):
             return _gradients(ctx, gradients[0], dispatch)
 
@@ -124,5 +120,5 @@ def run(passes: Passes, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
     if torch.is_grad_enabled():
         y = KukriLayer.apply(passes, x, weight, bias, *rounded)  # type: ignore[no-untyped-call]
     else:
-        y = _compute(_launch, passes.forward(*rounded), None, bias)
+        y = _compute(launch, passes.forward(*rounded), None, bias)
     return y

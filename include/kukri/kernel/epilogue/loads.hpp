@@ -6,10 +6,6 @@
 
 namespace kukri {
 
-/// Reading at the edge spares a branch, after which ptxas may no longer trust that a warp is whole. A group
-/// may be empty, and its array never is.
-KUKRI_DEVICE int nearest(int index, int extent) { return lesser(index, greater(extent - 1, 0)); }
-
 /// Each element's row or column.
 template <EpilogueShape shape, bool of_rows>
 struct Indices : Node<shape> {

@@ -116,13 +116,13 @@ struct StridedRows {
   }
 };
 
-/// Without TMA, for rows that start and end on multiples of 16 bytes.
-template <class T, EpilogueShape shape, Slot slot, class Rows = StridedRows>
+/// Without TMA, for rows that start and end on multiples of a `Unit`.
+template <class T, EpilogueShape shape, Slot slot, class Rows = StridedRows, class Unit = Chunk>
 class ChunkStore : public StagingNode<T, shape, slot> {
   using Base = StagingNode<T, shape, slot>;
   using Piece = SharedTile<T, shape.piece(sizeof(T))>;
-  static constexpr int chunk_columns = sizeof(Chunk) / sizeof(T);
-  static constexpr int row_lanes = greater(Base::piece_columns / chunk_columns, 2);
+  static constexpr int unit_columns = sizeof(Unit) / sizeof(T);
+  static constexpr int row_lanes = greater(Base::piece_columns / unit_columns, 2);
 
  public:
   template <class Results>
@@ -134,18 +134,24 @@ class ChunkStore : public StagingNode<T, shape, slot> {
   KUKRI_DEVICE static void write(const Site& site, int piece) {
     const uint32_t lane = arch::lane_index();
     const Rows rows(site, Base::operand(site), Base::first_row(site, piece));
-    const int in_piece = lane % row_lanes * chunk_columns;
+    const int in_piece = lane % row_lanes * unit_columns;
     const int column = Base::first_column(site, piece) + in_piece;
     const bool inside = in_piece < Base::columns_of(piece) && column < site.columns();
     T* const to = Base::template matrix<T>(site).data + column;
     KUKRI_UNROLL
     for (int pass = 0; pass < 16; pass += 32 / row_lanes) {
       const int row = pass + lane / row_lanes;
-      if (int64_t offset; rows.find(row, offset) && inside)
-        *reinterpret_cast<Chunk*>(to + offset) = Piece(Base::buffer(site, piece % 2)).chunk(row, in_piece);
+      if (int64_t offset; rows.find(row, offset) && inside) {
+        *reinterpret_cast<Unit*>(to + offset) =
+            reinterpret_cast<const Unit&>(Piece(Base::buffer(site, piece % 2))(row, in_piece));
+      }
     }
   }
 };
+
+/// For contiguous rows of 4-byte or 8-byte elements, at any alignment.
+template <class T, EpilogueShape shape, Slot slot>
+using ElementStore = ChunkStore<T, shape, slot, StridedRows, T>;
 
 /// For contiguous rows at any alignment. L2 takes part of a sector far more slowly than a whole one, so each
 /// piece is written from a sector's start, which may lie in the piece before. Only the two ends of a tile's
