@@ -40,8 +40,7 @@ std::unique_ptr<PlannedCall>& slot_of(const Gemm& gemm) {
 }  // namespace
 
 std::unique_ptr<PlannedCall> recall(const Gemm& gemm) {
-  static const bool off = getenv("XM");
-  if (!off && is_plain_product(gemm)) {
+  if (is_plain_product(gemm)) {
     std::unique_ptr<PlannedCall> planned = std::move(slot_of(gemm));
     const std::array views{&gemm.a, gemm.b.data(), &gemm.stores[0].to};
     bool alike =

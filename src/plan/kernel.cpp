@@ -120,7 +120,8 @@ bool promotes(const Problem& problem, const KernelChoice& choice) {
 
 /// Wide types multiply slowly enough for a short K to be worth a kernel of its own.
 int used_depth(const Problem& problem, const Kernel& kernel) {
-  if (!kernel.multistage() || problem.grouping || problem.convolution || bytes_of(problem.a_type()) < 4)
+  if (kernel.specialised() || kernel.thin || problem.grouping || problem.convolution ||
+      bytes_of(problem.a_type()) < 4)
     return kernel.tile.k;
   return static_cast<int>(
       std::min<uint64_t>(std::bit_ceil<uint64_t>(std::max<int64_t>(problem.k, 4)), kernel.tile.k));
@@ -163,7 +164,7 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
   const Strided array = kernel.oriented(problem.arrays[step.index]);
   const int bytes = bytes_of(array.type);
   if (step.by_spans) return NodeType::span_store;
-  const bool has_room = (bytes <= 8 || !kernel.specialised()) &&
+  const bool has_room = (bytes <= 8 || kernel.multistage()) &&
                         kernel.epilogue_bytes + kernel.epilogue.staged_load_bytes(bytes) <=
                             (kernel.direct ? halo_bytes(problem) + most_direct_staging_bytes + 1024
                              : kernel.instructions.atom == Atom::wgmma ? most_staging_bytes
@@ -187,8 +188,7 @@ NodeType node_type(const Problem& problem, const Kernel& kernel, const Step& ste
       return NodeType::transposed_store;
     if (!staged) return NodeType::direct_store;
     if (!grouped_columns && has_whole_chunks(kernel, array)) return NodeType::chunk_store;
-    return bytes >= (getenv("XS") ? atoi(getenv("XS")) : 4) ? NodeType::element_store
-                                                            : NodeType::shifted_store;
+    return bytes >= 4 ? NodeType::element_store : NodeType::shifted_store;
   }
   if (array.column_stride == 0) return NodeType::row_values;
   if (array.row_stride == 0) return NodeType::column_values;

@@ -77,7 +77,7 @@ struct Kernel : KernelChoice {
   EpilogueShape epilogue;
   std::vector<PlacedNode> nodes;  ///< One for each step.
   int sum_bytes = 4;
-  int used_depth = 0;  ///< Of a multistage kernel's stage. Past that, it holds only zeros.
+  int used_depth = 0;  ///< Of a step, off Hopper's skeleton. Past that, it holds only zeros.
   int maps = 0;
   int epilogue_bytes = 0;
   bool needs_whole_team = false;

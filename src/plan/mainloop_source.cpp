@@ -93,8 +93,9 @@ std::string mainloop_before_rounding(const Problem& problem, const Kernel& kerne
   if (kernel.by_warps()) {
     return format(R"(WarpMainloop<{}, WarpShape{{.m = {}, .n = {}, .k = {}, .b_parts = {},
                                               .batch_rank = {}, .a_pairs = {}, .b_pairs = {}}}>)",
-                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.tile.k, problem.b_count,
-                  problem.batch_rank, in_pairs(problem, kernel.rows), in_pairs(problem, kernel.columns));
+                  patch_atom(problem, kernel), kernel.tile.m, kernel.tile.n, kernel.used_depth,
+                  problem.b_count, problem.batch_rank, in_pairs(problem, kernel.rows),
+                  in_pairs(problem, kernel.columns));
   }
   if (kernel.multistage())
     return format("MultistageMainloop<{}, shape, {}, {}>", patch_atom(problem, kernel),

@@ -95,7 +95,13 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
     tiles.emplace_back(cooperative, Tile{128, 128, line});
   // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
   if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
-  if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);
+  if (config.consumers || config.batch_invariant) return tiles;
+  tiles.push_back(by_warp);
+  // With one step of K, a tile is mostly its own overhead.
+  if (problem.k <= by_warp.second.k && group == 16 && problem.b_count == 1) {
+    tiles.emplace_back(warp, Tile{16, 32, by_warp.second.k});
+    if (problem.sum_type() != DType::c128) tiles.emplace_back(warp, Tile{16, 64, by_warp.second.k});
+  }
   return tiles;
 }
 
@@ -154,7 +160,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
                              peak_rate(problem, device, kernel.instructions) * hertz;
   double busy = 0, waiting = warp_latency;
   if (kernel.by_warps()) {
-    busy = multiplying + (tile.m + tile.n * problem.b_count) * tile.k *
+    busy = multiplying + (tile.m + tile.n * problem.b_count) * kernel.used_depth *
                              (kernel.instructions.atom == Atom::fma ? 2.4 : 0.135);
   } else {
     const double fetching = fetching_clocks(kernel) * kernel.used_depth / tile.k;

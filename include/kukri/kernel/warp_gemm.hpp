@@ -31,7 +31,7 @@ struct WarpMainloop {
     KUKRI_UNROLL
     for (int i = 0; i < Sums::count; ++i) sums.blocks[i].sums();
     KUKRI_NO_UNROLL
-    for (int k = work.depth_shift; k < extents.k; k += shape.k) {
+    for (int k = work.depth_shift; k < extents.k; k += runs * Atom::depth) {
       const auto a = load<false, row_blocks, shape.a_pairs>(
           batch.template matrix<typename Atom::Input>(arguments.operands[0], extents.m, extents.k),
           work.first_row(shape.m), k);
@@ -54,7 +54,7 @@ struct WarpMainloop {
   }
 
  private:
-  static constexpr int runs = shape.k / Atom::depth;
+  static constexpr int runs = ceil_div(shape.k, Atom::depth);
 
   /// A fragment for each block of sixteen lines, and for each run of the atom.
   template <bool of_b, int blocks, bool by_pairs, class T>

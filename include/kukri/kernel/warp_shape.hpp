@@ -3,7 +3,7 @@
 
 namespace kukri {
 
-/// One warp's tile. Each extent is a multiple of 16.
+/// One warp's tile. M and N are multiples of 16.
 struct WarpShape {
   static constexpr int block_warps = 4;
 
