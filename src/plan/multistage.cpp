@@ -95,13 +95,7 @@ std::vector<std::pair<Consumers, Tile>> multistage_tiles(const Problem& problem,
     tiles.emplace_back(cooperative, Tile{128, 128, line});
   // A square share for each warp spares FMA a third of its fetches, if no stage waits in registers.
   if (with.atom == Atom::fma && with.copies_async) tiles.emplace_back(cooperative, Tile{256, 64, half_line});
-  if (config.consumers || config.batch_invariant) return tiles;
-  tiles.push_back(by_warp);
-  // With one step of K, a tile is mostly its own overhead.
-  if (problem.k <= by_warp.second.k && group == 16 && problem.b_count == 1) {
-    tiles.emplace_back(warp, Tile{16, 32, by_warp.second.k});
-    if (problem.sum_type() != DType::c128) tiles.emplace_back(warp, Tile{16, 64, by_warp.second.k});
-  }
+  if (!config.consumers && !config.batch_invariant) tiles.push_back(by_warp);
   return tiles;
 }
 

@@ -35,7 +35,7 @@ const Sample samples[] = {
     {"Shifted",
      Storage::shifted,
      {.tile = Tile{64, 64}, .consumers = ping_pong, .repack = false},
-     {"ShiftedLoader<", "DirectLoad<", "ShiftedStore<"}},
+     {"ShiftedLoader<", "DirectLoad<", "ElementStore<"}},
     {"Repacked",
      Storage::shifted,
      {.tile = Tile{64, 64}, .consumers = cooperative, .repack = true},
