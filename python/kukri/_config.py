@@ -21,7 +21,7 @@ class Config:
 
     Attributes:
         tile: (m, n) or (m, n, k): the piece of the result that a block computes at a time, and the
-            depth of K in one stage. For a product with at most 8 rows or columns, it may be as thin as (16, 1).
+            depth of K in one stage. With at most 8 rows or columns, it may be as thin as (16, 1).
         cluster: (m, n) or (m, n, k): blocks that share their loads along M and N, and that split K.
         stages: Buffers in the load pipeline.
         consumers: "cooperative", "ping_pong" or "warp".

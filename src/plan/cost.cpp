@@ -28,6 +28,7 @@ constexpr double chunk_store_instructions = 2;
 constexpr double element_store_instructions = 6;
 constexpr double column_merge_instructions = 192;  ///< For each span, whose shuffles overlap.
 constexpr double transposed_row_clocks = 1.4;
+constexpr double streamed_beside_threads = 36;  ///< Bytes a nanosecond, while threads load short rows.
 constexpr double grouped_cluster_share = 1.04;
 // A guess. Single warps take one sector of a row at a time, and of long rows those lie far apart in memory.
 constexpr int longest_warp_row = 512;
@@ -268,9 +269,12 @@ class Estimate {
     const double latency = steps > launch_.stages ? (fit.load_latency + fit.memory_latency * from_memory) /
                                                         (launch_.stages - 1.5)
                                                   : 0;
+    const double streaming = loads.short_row_queue > 0 && steps > launch_.stages
+                                 ? from_memory * kernel_.block.stage_bytes() / streamed_beside_threads
+                                 : 0;
     return std::max(std::max(clock_ * std::max(mma, between_mmas(mma)), window_time * loads.windows),
                     smooth_max({clock_ * mma * fit.mma_blend, clock_ * shared, clock_ * issue,
-                                sharing() * loads.bytes / fit.sm_bytes,
+                                sharing() * loads.bytes / fit.sm_bytes, streaming,
                                 fit.queue_step * loads.queue + fit.short_row_step * loads.short_row_queue,
                                 latency})) *
            (1 + fit.few_stages / (launch_.stages * launch_.stages));

@@ -25,7 +25,8 @@ constexpr double alone_slowness = 1.35;    ///< Of a block that has its SM to it
 constexpr double exposed_fetching = 0.42;  ///< The share that MMAs do not hide.
 constexpr double memory_slowness = 1.73;
 constexpr double exposed_share = 0.43;  ///< Of the shorter of memory's time and the SM's.
-constexpr double warp_launch_seconds = 1.35e-6;
+constexpr double warp_launch_seconds = 1e-6;
+constexpr double block_launch_seconds = 1.6e-6;
 constexpr double element_instructions = 25;  ///< Of an epilogue, and more for a node that is not aligned:
 constexpr double unaligned_instructions = 22;
 constexpr double shared_bytes_per_clock = 128;
@@ -59,7 +60,7 @@ double epilogue_clocks(const Problem& problem, const Kernel& kernel) {
   double instructions = element_instructions;
   for (const PlacedNode& node : kernel.nodes) {
     if (node.type == NodeType::direct_load || node.type == NodeType::direct_store ||
-        node.type == NodeType::shifted_store)
+        node.type == NodeType::shifted_store || node.type == NodeType::element_store)
       instructions += unaligned_instructions;
   }
   return instructions * kernel.tile.m * kernel.tile.n * problem.b_count / 128;
@@ -154,7 +155,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
                              peak_rate(problem, device, kernel.instructions) * hertz;
   double busy = 0, waiting = warp_latency;
   if (kernel.by_warps()) {
-    busy = multiplying + (tile.m + tile.n * problem.b_count) * kernel.used_depth *
+    busy = multiplying + (tile.m + tile.n * problem.b_count) * tile.k *
                              (kernel.instructions.atom == Atom::fma ? 2.4 : 0.135);
   } else {
     const double fetching = fetching_clocks(kernel) * kernel.used_depth / tile.k;
@@ -170,7 +171,7 @@ Cost multistage_cost(const Problem& problem, const device::Spec& device, const K
 
   Cost cost{.busiest_sm = std::max(alone, sm_workers * (steps * busy + turns * epilogue)) / hertz,
             .memory = memory_slowness * limit_of(problem, device).memory,
-            .overhead = kernel.by_warps() ? warp_launch_seconds : launch_seconds};
+            .overhead = kernel.by_warps() ? warp_launch_seconds : block_launch_seconds};
   // Under Stream-K, workers are at different places in K, and share less of L2.
   if (request.group_tiles > 1) cost.busiest_sm *= 1.05;
   if (request.shared_tiles > 0) {

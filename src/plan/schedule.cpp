@@ -57,14 +57,12 @@ class Launches {
     }
     if (kernel_.by_warps()) {
       by_warps();
-    } else if (kernel_.thin) {
-      with_cluster({});
-    } else if (most_stages(1) < std::max(config_.stages.value_or(2), 2)) {
+    } else if (!kernel_.thin && most_stages(1) < std::max(config_.stages.value_or(2), 2)) {
       const int stages = config_.stages.value_or(2);
       return fmt::format(
           "stages = {} needs {} bytes of shared memory with this tile; sm_{} has {}. At most {} fit.", stages,
           kernel_.shared_bytes(stages), device_.arch, device_.shared_bytes, most_stages(1));
-    } else if (kernel_.multistage()) {
+    } else if (!kernel_.specialised()) {
       with_cluster({});
     } else if (const auto& cluster = config_.cluster) {
       with_cluster(kernel_.swapped ? Cluster{cluster->n, cluster->m, cluster->k} : *cluster);

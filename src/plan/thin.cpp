@@ -12,17 +12,19 @@ constexpr int most_thin_shared_bytes = 32 << 10;
 
 // A fit to timed launches on Hopper. Times are in clocks of one SM.
 struct ThinFit {
-  double launch_seconds = 1.3e-6;
-  double step_latency = 1000;
-  double tile_latency = 500;
-  double load_clocks = 1.5;  ///< For each warp's load,
-  double sum_clocks = 2;     ///< and for each of its sums.
-  double tile_clocks = 300;
-  double multiplying = 1.2;
-  double split = 2000;
-  double piece = 60;
-  double memory_slowness = 1.15;
-  double exposed_share = 0.3;  ///< Of the shorter of memory's time and the SM's.
+  double launch_seconds = 0.9e-6;
+  double step_latency = 424;
+  double column_latency = 135;  ///< More in each step, for each column.
+  double tile_latency = 31.2;
+  double load_clocks = 1.86;  ///< For each warp's load of the long operand,
+  double sum_clocks = 2.61;   ///< and for each word of its sums.
+  double tile_clocks = 280;
+  double multiplying = 2.48;
+  double split = 2130;
+  double piece = 82.8;
+  double memory_slowness = 1.56;
+  double widest_slowness = 1.3;  ///< Of memory again: eight columns leave registers for fewer loads.
+  double exposed_share = 0.6;    ///< Of the shorter of memory's time and the SM's.
 };
 constexpr ThinFit thin_fit;
 
@@ -102,13 +104,16 @@ Cost thin_cost(const Problem& problem, const device::Spec& device, const Kernel&
   const double multiplying = double(shape.rows) * shape.columns * shape.depth() /
                              peak_rate(problem, device, kernel.instructions) * hertz;
   const double step = thin_fit.multiplying * multiplying +
-                      thin_fit.load_clocks * warps * shape.passes() * (shape.thread_rows() + shape.columns);
-  const double tile =
-      thin_fit.tile_clocks + thin_fit.sum_clocks * warps * shape.thread_rows() * shape.columns;
+                      thin_fit.load_clocks * warps * shape.passes() * shape.thread_rows();
+  const double tile = thin_fit.tile_clocks +
+                      thin_fit.sum_clocks * warps * shape.thread_rows() * shape.columns * shape.sum_bytes / 4;
   const double busy = steps * step + turns * tile;
-  const double alone = busy + steps * thin_fit.step_latency + turns * thin_fit.tile_latency;
+  const double alone = busy + steps * (thin_fit.step_latency + thin_fit.column_latency * shape.columns) +
+                       turns * thin_fit.tile_latency;
   Cost cost{.busiest_sm = std::max(alone, sm_workers * busy) / hertz,
-            .memory = thin_fit.memory_slowness * limit_of(problem, device).memory,
+            .memory = thin_fit.memory_slowness *
+                      (shape.columns == ThinShape::most_columns ? thin_fit.widest_slowness : 1) *
+                      limit_of(problem, device).memory,
             .overhead = thin_fit.launch_seconds};
   if (request.shared_tiles > 0) cost.overhead += (thin_fit.split + thin_fit.piece * launch.pieces()) / hertz;
   cost.total = cost.overhead + std::max(cost.busiest_sm, cost.memory) +

@@ -20,8 +20,8 @@ int stack_bytes(const std::string& log) {
   return std::stoi(log.substr(log.rfind(' ', log.find(" bytes stack frame") - 1)));
 }
 
-/// Assembles the `count` likeliest different kernels of each call. The multistage kernel's largest tiles fill
-/// the register file, and may keep a few values on the stack.
+/// Assembles the `count` likeliest different kernels of each call. The multistage and thin kernels' largest
+/// tiles fill the register file, and may keep a few values on the stack.
 void expect_clean(const std::vector<Gemm>& calls, size_t count, const device::Spec& gpu = device::h100()) {
   std::vector<jit::Source> sources;
   for (const Gemm& call : calls) {
@@ -41,7 +41,8 @@ void expect_clean(const std::vector<Gemm>& calls, size_t count, const device::Sp
   jit::compile_all(sources, {.arch = gpu.arch});
   for (const jit::Source& source : sources) {
     const std::string log = jit::compile(source, {.arch = gpu.arch}).log;
-    if (source.text.find("MultistageMainloop") != std::string::npos) {
+    if (source.text.find("MultistageMainloop") != std::string::npos ||
+        source.text.find(".columns = 8,") != std::string::npos) {
       EXPECT_LE(stack_bytes(log), 128) << source.name;
       continue;
     }
@@ -181,6 +182,13 @@ TEST(Assembly, FloatsSummedAsDoubles) {
   };
   expect_clean({product({16, 4096}, {4096, 4096}, {16, 4096}), product({4096, 32}, {32, 4096}, {4096, 4096})},
                1);
+}
+
+TEST(Assembly, AMatrixTimesAVector) {
+  const auto product = [](DType type, Order order) -> Gemm {
+    return {shaped({2315, 4379}, type, order), shaped({4379}, type), shaped({2315}, type)};
+  };
+  expect_clean({product(f32, row_major), product(c64, column_major), product(c128, row_major)}, 1);
 }
 
 TEST(Assembly, Tf32InEveryOrder) {

@@ -18,7 +18,11 @@ def indices(*values):
 
 
 def of_type(dtype, k=32, tile=None):
-    return functools.partial(kukri.matmul, config=kukri.Config(tile=tile)), integers(3, k, dtype=dtype), integers(k, 24, dtype=dtype)
+    return (
+        functools.partial(kukri.matmul, config=kukri.Config(tile=tile)),
+        integers(3, k, dtype=dtype),
+        integers(k, 24, dtype=dtype),
+    )
 
 
 def against(pack):

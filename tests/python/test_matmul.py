@@ -224,6 +224,12 @@ def test_threads_call_at_once():
 
 def test_a_repeated_shape_follows_its_new_addresses_alignment_alpha_and_type():
     memory, b = integers(M * K + 8), integers(K, N)
-    for start, alpha, dtype in ((0, 1, None), (8, 1, None), (1, 1, None), (0, 2, None), (0, 2, torch.float32)):
+    for start, alpha, dtype in (
+        (0, 1, None),
+        (8, 1, None),
+        (1, 1, None),
+        (0, 2, None),
+        (0, 2, torch.float32),
+    ):
         a = memory[start : start + M * K].view(M, K)
         assert_equal(kukri.matmul(a, b, alpha=alpha, out_dtype=dtype), alpha * exact_product(a, b))
