@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import random
 from pathlib import Path
 from typing import Any
@@ -210,6 +211,8 @@ def _similar_case(model: Case, generator: random.Random) -> Case:
         multiple = max(1, round(extent / unit * 1.5 ** generator.uniform(-1, 1)))
         return unit * (multiple | 1 if unit < 8 else multiple)
 
-    return dataclasses.replace(
+    case = dataclasses.replace(
         model, m=move(model.m), n=move(model.n), k=move(model.k), batch=move(model.batch)
     )
+    # torch takes scales for blocks only where K has a multiple of four blocks.
+    return dataclasses.replace(case, k=math.ceil(case.k / 512) * 512) if case.family == "fp8-block" else case
