@@ -98,3 +98,13 @@ def test_tune_stores_its_winner(capsys):
     assert_equal(kukri.matmul(a, b), exact_product(a, b))
     assert kukri.clear_tuning() == 1
     assert not kukri.explain(a, b).tuned
+
+
+@pytest.mark.parametrize(("k", "dtype"), [(4093, torch.bfloat16), (4096, torch.float32)])
+def test_workspace_grows_no_faster_than_the_work(k, dtype):
+    def workspace(m):
+        a, b = (x.to(dtype) for x in placeholders(m, 4096, k))
+        plan = kukri.explain(a, b, epilogue=lambda acc: (acc, acc.sum(0)), device="H100")
+        return plan.workspace_bytes
+
+    assert 0 < workspace(40960) <= 10 * workspace(4096)
